@@ -16,6 +16,7 @@ pub enum Code {
     BadCharacterInColumn = 2621,
     BadPower = 2622,
     Deadlock = 2631,
+    OutOfPerm = 2644,
     OutOfSpool = 2646,
     BadEscape = 2662,
     SubstringBounds = 2663,
@@ -26,6 +27,8 @@ pub enum Code {
     DuplicateUniquePrimaryKey = 2801,
     DuplicateRow = 2802,
     DuplicateUniqueSecondaryKey = 2803,
+    Cancelled = 3110,
+    SessionAborted = 3134,
     NotGrouped = 3504,
     /// ET with no BT.
     NoTransaction = 3510,
@@ -33,11 +36,13 @@ pub enum Code {
     UserAbort = 3514,
     DuplicateDerivedColumn = 3515,
     NoRight = 3523,
+    NoRightOnDatabase = 3524,
     NoSuchIndex = 3526,
     FormatMismatch = 3527,
     BadFormat = 3530,
     ByteConversion = 3532,
     IndexExists = 3534,
+    BadPermRequest = 3541,
     DatabaseNotEmpty = 3552,
     DropIndexColumn = 3557,
     DuplicateColumn = 3560,
@@ -85,6 +90,7 @@ pub enum Code {
     BadParentKey = 3977,
     Truncation = 3996,
     TableReferenced = 5313,
+    NoRightOnColumn = 5315,
     CheckViolated = 5317,
     BadExtract = 5326,
     TemporaryTableInUse = 5343,
@@ -116,6 +122,8 @@ pub enum Code {
     InvalidTimeZone = 7455,
     /// UPDATE or MERGE would change one row twice.
     SeveralSourceRows = 7547,
+    BadLogon = 8017,
+    TooManySessions = 8024,
     BadFunctionInput = 9134,
     /// Valid Teradata SQL that rowhash does not run.
     Unsupported = 9900,
@@ -132,6 +140,14 @@ pub enum Code {
     BadArgument = 9906,
     /// An earlier statement rolled the transaction back, and it has not been ended yet.
     TransactionFailed = 9907,
+    /// A client broke the rules of the wire protocol.
+    Protocol = 9908,
+    ShuttingDown = 9909,
+    /// A client took too long, or its connection broke.
+    Disconnected = 9910,
+    /// No prepared statement, portal, savepoint, setting or session has that name or number.
+    NoSuchHandle = 9911,
+    HandleExists = 9912,
     /// A fault in rowhash itself.
     Internal = 9999,
 }

@@ -95,6 +95,16 @@ impl Error {
         self.0.code as u16
     }
 
+    /// The first line of the text, then the detail and the hint, for a protocol that sends them apart.
+    pub fn parts(&self) -> (String, Option<&str>, Option<&str>) {
+        let headline = format!("[Error {}] {}", self.number(), self.located());
+        (headline, self.0.detail.as_deref(), self.0.hint.as_deref())
+    }
+
+    pub fn position(&self) -> Option<(u32, u32)> {
+        self.0.position
+    }
+
     pub fn row(&self) -> Option<usize> {
         self.0.row
     }
@@ -102,11 +112,12 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[Error {}] {}", self.number(), self.located())?;
-        if let Some(detail) = &self.0.detail {
+        let (headline, detail, hint) = self.parts();
+        f.write_str(&headline)?;
+        if let Some(detail) = detail {
             write!(f, "\n{detail}")?;
         }
-        if let Some(hint) = &self.0.hint {
+        if let Some(hint) = hint {
             write!(f, "\nHint: {hint}")?;
         }
         Ok(())

@@ -2,6 +2,7 @@
 //! map, table definitions and errors.
 
 mod address;
+pub mod browse;
 pub mod calendar;
 mod code;
 pub mod collation;
@@ -9,9 +10,12 @@ mod error;
 pub mod exact;
 pub mod hash;
 mod hash_map;
+pub mod interrupt;
 mod lock_mode;
 pub mod number;
 pub mod object;
+pub mod pg_type;
+pub mod rights;
 pub mod simd;
 pub mod table;
 pub mod temporal;
@@ -25,6 +29,7 @@ pub use collation::Collation;
 pub use error::{Error, Result};
 pub use hash::{HashRange, RowHash};
 pub use hash_map::{AmpId, AmpMap, Bucket, BucketBits};
+pub use interrupt::Interrupt;
 pub use lock_mode::LockMode;
 pub use table::{
     Attributes, CharacterSet, Check, ColumnDef, ColumnStats, Lifetime, PrimaryIndex, TableDef, TableId,

@@ -12,6 +12,7 @@ use rowhash_core::{AmpMap, BucketBits, Code, Error, Result, TableDef};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tempfile::TempDir;
 
+use crate::monitor::Monitor;
 use crate::snapshot::Table;
 use crate::store::{self, Maintenance, Store};
 use crate::transaction::Transaction;
@@ -52,6 +53,7 @@ struct Shared {
     store: Arc<Store>,
     pool: ThreadPool,
     memory_bytes: OnceLock<usize>,
+    monitor: Arc<Monitor>,
     /// Of the sessions that have had rows in temporary tables.
     workspaces: Mutex<Vec<Weak<Workspace>>>,
     /// After the store, so that the files are closed before they are deleted.
@@ -101,13 +103,14 @@ impl Database {
             store,
             pool,
             memory_bytes,
+            monitor: Arc::default(),
             workspaces: Mutex::default(),
             _temporary: temporary,
         })))
     }
 
     pub fn session(&self) -> Session {
-        Session::new(self.clone())
+        Session::new(self.clone(), Default::default(), Default::default())
     }
 
     /// The committed table with this name, in any case: `database.table`, or else a table of DBC.
@@ -188,6 +191,15 @@ impl Database {
 
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    pub(crate) fn monitor(&self) -> &Arc<Monitor> {
+        &self.0.monitor
+    }
+
+    /// Runs `work` on the caller's thread, with stack enough for the deepest request. It must be short.
+    pub(crate) fn plan<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        todo!()
     }
 
     pub(crate) fn add_workspace(&self, workspace: &Arc<Workspace>) {

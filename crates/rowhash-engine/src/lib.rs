@@ -10,7 +10,9 @@
 //! ```
 
 pub mod arrow;
+mod browse;
 mod check;
+mod cursor;
 mod database;
 mod ddl;
 mod dictionary;
@@ -18,6 +20,8 @@ mod dml;
 mod estimates;
 mod fingerprint;
 mod load;
+mod logon;
+mod monitor;
 mod objects;
 mod outcome;
 mod prepared;
@@ -34,12 +38,14 @@ mod write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use check::Checked;
+pub use cursor::{Cursor, Reply};
 pub use database::{Database, Options};
 pub use estimates::Survey;
 pub use load::{Load, Loaded};
+pub use monitor::{Client, State};
 pub use outcome::{Activity, Outcome, ResultSet};
 pub use prepared::{Date, Decimal, FromValue, Parameter, Prepared, Row};
-pub use session::Session;
+pub use session::{Description, Session, Status};
 
 /// A panic fails its own request, whose state is then thrown away, and must not fail later ones.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

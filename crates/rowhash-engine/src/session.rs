@@ -4,6 +4,7 @@
 //! are refused until it is ended, so that the rest of it cannot commit alone. In exact mode the failure
 //! ends it, as in Teradata.
 
+mod open;
 pub(crate) mod settings;
 
 use std::sync::Arc;
@@ -13,10 +14,12 @@ use rowhash_core::{Code, Error, Result};
 use rowhash_plan::{Control, SessionState};
 use rowhash_sql::ast::Statement;
 
+pub use self::open::{Description, Status};
 use crate::database::catch_panic;
+use crate::monitor::Watch;
 use crate::prepared::RequestCache;
 use crate::transaction::{Context, Transaction, clock};
-use crate::{Activity, Database, Load, Outcome};
+use crate::{Activity, Client, Database, Load, Outcome};
 
 /// Runs requests one after another. Dropping it rolls back a transaction that is still open.
 pub struct Session {
@@ -49,11 +52,12 @@ impl Loan<'_> {
 }
 
 impl Session {
-    pub(crate) fn new(database: Database) -> Self {
-        let session = SessionState { number: database.store().next_session() as u32, ..Default::default() };
+    pub(crate) fn new(database: Database, state: SessionState, client: Client) -> Self {
+        let session = SessionState { number: database.store().next_session() as u32, ..state };
+        let watch = Watch::register(&database, &session, client);
         Self {
             database,
-            context: Context { session: session.into(), ..Context::default() },
+            context: Context { session: session.into(), watch, ..Context::default() },
             macros: RequestCache::default(),
             has_defined: false,
             recent: RequestCache::default(),

@@ -22,6 +22,7 @@ pub use self::catalog::StatementCatalog;
 use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;
+use crate::monitor::Watch;
 use crate::snapshot::{CatalogChange, Snapshot};
 use crate::statistics::Statistics;
 use crate::store::Store;
@@ -46,6 +47,7 @@ pub struct Context {
     /// When the request began, in microseconds since 1970-01-01 UTC.
     pub now: i64,
     pub workspace: Arc<Workspace>,
+    pub watch: Arc<Watch>,
 }
 
 pub fn clock() -> i64 {

@@ -37,6 +37,11 @@ impl Parameter {
     /// A NULL that takes its type from where it is used, as the literal does.
     pub const NULL: Self = Self { value: Value::Null, data_type: DataType::Null };
 
+    /// `value` must be one that `data_type` can hold, in that type's layout.
+    pub fn new(value: Value, data_type: DataType) -> Self {
+        Self { value, data_type }
+    }
+
     /// Refuses a value that Rust's type holds and SQL's does not.
     pub(super) fn check(&self) -> Result<()> {
         let limit = DataType::LENGTH_MAX as usize;

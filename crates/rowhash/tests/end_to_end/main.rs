@@ -4,6 +4,8 @@ mod command_line;
 mod delimited;
 mod demo;
 mod parquet;
+mod remote;
+mod serve;
 mod tpch;
 mod transactions;
 mod types;

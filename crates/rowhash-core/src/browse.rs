@@ -1,0 +1,4 @@
+//! What one session may see of the catalog.
+
+#[derive(Clone, Debug, Default)]
+pub struct Visible {}

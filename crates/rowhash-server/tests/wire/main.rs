@@ -1,0 +1,8 @@
+//! The server, through real sockets.
+
+mod catalog;
+mod conversation;
+mod copy;
+mod door;
+mod support;
+mod values;
