@@ -19,8 +19,8 @@ use crate::transaction::Transaction;
 use crate::workspace::Workspace;
 use crate::{Load, Session, Survey, lock};
 
-/// Planning recurses over the deepest request that the parser accepts. Only touched pages count.
-const STACK_BYTES: usize = 64 << 20;
+/// What a thread may have used of [`Database::STACK_BYTES`] and still do without another stack.
+const STACK_BYTES_SPARE: usize = 4 << 20;
 
 /// How to open a database. Whatever is `None` takes its default.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +61,10 @@ struct Shared {
 }
 
 impl Database {
+    /// Planning recurses over the deepest request that the parser accepts. A thread with a smaller stack than
+    /// this has one mapped for each plan. Only touched pages count.
+    pub const STACK_BYTES: usize = 64 << 20;
+
     /// Opens the database in `directory`, or creates one if that is missing or empty.
     pub fn open(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
         Self::open_on(Arc::new(OsDisk::Durable), directory, options)
@@ -197,9 +201,10 @@ impl Database {
         &self.0.monitor
     }
 
-    /// Runs `work` on the caller's thread, with stack enough for the deepest request. It must be short.
+    /// Runs `work` on the caller's thread, with stack enough for the deepest request. It must be short,
+    /// and use no parallel iterator.
     pub(crate) fn plan<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        todo!()
+        stacker::maybe_grow(Self::STACK_BYTES - STACK_BYTES_SPARE, Self::STACK_BYTES, || catch_panic(work))
     }
 
     pub(crate) fn add_workspace(&self, workspace: &Arc<Workspace>) {
@@ -252,7 +257,7 @@ fn start_threads(threads: Option<usize>) -> Result<ThreadPool> {
     let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
     ThreadPoolBuilder::new()
         .num_threads(threads)
-        .stack_size(STACK_BYTES)
+        .stack_size(Database::STACK_BYTES)
         .thread_name(|index| format!("rowhash-{index}"))
         .build()
         .map_err(|cause| Error::new(Code::Limit, format!("cannot start {threads} threads: {cause}")))

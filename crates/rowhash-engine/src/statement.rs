@@ -32,14 +32,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Binds and optimizes, on the database's threads. `within` is the macro that the statement is part of.
+    /// Binds and optimizes. `within` is the macro that the statement is part of.
     pub fn new(
         transaction: &Transaction,
         statement: &Statement,
         types: &[DataType],
         within: Option<&MacroDef>,
     ) -> Result<Self> {
-        transaction.database().run(|| {
+        transaction.database().plan(|| {
             let catalog = transaction.catalog();
             let bound = match within {
                 None => bind(statement, &catalog, types)?,
@@ -51,6 +51,11 @@ impl Plan {
                 .transpose()?;
             Ok(Self { version: catalog.snapshot.version, is_fleeting: catalog.is_fleeting(), bound, program })
         })
+    }
+
+    /// As [`Self::run`], with a query's rows yet to be read.
+    pub fn start(&self, transaction: &mut Transaction, parameters: &[Value]) -> Result<crate::Reply> {
+        self.run(transaction, parameters).map(Into::into)
     }
 
     /// Fails with [`Code::TableChanged`], having changed nothing, if it must be made again.
