@@ -10,12 +10,11 @@ pub(crate) mod settings;
 use std::sync::Arc;
 
 use rowhash_core::exact::{Departure, Extension};
-use rowhash_core::{Code, Error, Result};
+use rowhash_core::{Code, DataType, Error, Result};
 use rowhash_plan::{Control, SessionState};
 use rowhash_sql::ast::Statement;
 
 pub use self::open::{Description, Status};
-use crate::database::catch_panic;
 use crate::monitor::Watch;
 use crate::prepared::RequestCache;
 use crate::transaction::{Context, Transaction, clock};
@@ -29,6 +28,12 @@ pub struct Session {
     pub(crate) recent: RequestCache,
     /// The bodies of recent macros, by the text of their definitions.
     pub(crate) macros: RequestCache,
+    /// The kind of statement that gave each reply of the last start.
+    pub(crate) commands: Vec<&'static str>,
+    /// While a request is open, the settings that its failure puts back.
+    open: Option<Arc<SessionState>>,
+    /// The columns of the last start's cursor, for as long as that has rows to compute.
+    streaming: Option<Arc<[(String, DataType)]>>,
     /// Between requests there is one only if it is explicit.
     transaction: Option<Transaction>,
     /// How many BTs await their ET.
@@ -37,9 +42,11 @@ pub struct Session {
     has_failed: bool,
     /// The transaction has run DDL.
     has_defined: bool,
+    /// How many of the transaction's statements and loads have changed something.
+    changes: u64,
 }
 
-/// A session whose explicit transaction is with a load. It counts as failed unless that gives it back.
+/// A session whose transaction is with a load, and must outlast it. It counts as failed unless that gives it back.
 pub(crate) struct Loan<'a> {
     slot: &'a mut Option<Transaction>,
     has_failed: &'a mut bool,
@@ -61,6 +68,10 @@ impl Session {
             macros: RequestCache::default(),
             has_defined: false,
             recent: RequestCache::default(),
+            commands: Vec::new(),
+            open: None,
+            streaming: None,
+            changes: 0,
             transaction: None,
             depth: 0,
             has_failed: false,
@@ -71,23 +82,25 @@ impl Session {
     /// transaction it commits as a whole, and is durable when this returns. It waits for the locks
     /// that it needs.
     pub fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
-        self.request(|session| session.run_text(request))
+        let replies = self.start_text(request)?;
+        self.complete(replies)
     }
 
     pub fn database(&self) -> &Database {
         &self.database
     }
 
-    /// Starts a load into a table that exists, as one request: it is part of the explicit
-    /// transaction if there is one. A load that fails or is dropped rolls that transaction back.
+    /// Starts a load into a table that exists. It is part of the explicit transaction or the open request if there
+    /// is one, and a load that fails or is dropped then rolls that back. Otherwise it is a request of its own.
     pub fn load(&mut self, table: &str) -> Result<Load<'_>> {
         self.start_request();
-        let is_explicit = self.in_transaction();
+        let is_lent = self.in_transaction() || self.open.is_some();
         self.transaction()?;
-        let Self { database, transaction: slot, has_failed, .. } = self;
+        let Self { database, transaction: slot, has_failed, changes, .. } = self;
         let transaction = slot.take().expect("a transaction was just started");
-        *has_failed = is_explicit;
-        Load::start(database, transaction, is_explicit.then_some(Loan { slot, has_failed }), table)
+        *has_failed = is_lent;
+        *changes += u64::from(is_lent);
+        Load::start(database, transaction, is_lent.then_some(Loan { slot, has_failed }), table)
     }
 
     /// Whether a BT or BEGIN has yet to be ended, even if a failure has rolled its work back. In exact mode
@@ -98,7 +111,7 @@ impl Session {
 
     fn start_request(&mut self) {
         self.context.now = clock();
-        if self.has_failed && !self.in_transaction() {
+        if self.has_failed && !self.in_transaction() && self.open.is_none() {
             (self.depth, self.has_failed) = (0, false);
         }
         if self.transaction.is_none() {
@@ -108,7 +121,7 @@ impl Session {
 
     /// Ends what lasts only as long as a transaction.
     fn forget_transaction(&mut self) {
-        self.has_defined = false;
+        (self.has_defined, self.changes) = (false, 0);
         if !self.context.session.query_band[1].is_empty() {
             Arc::make_mut(&mut self.context.session).query_band[1].clear();
         }
@@ -120,30 +133,26 @@ impl Session {
         if self.has_defined && self.context.session.exact && !ends {
             return Err(Extension::StatementAfterDdl.refusal());
         }
+        if !matches!(statement, Statement::Control(Control::Rollback)) {
+            self.interrupt().check()?;
+        }
         self.has_defined |= statement.is_definition();
         Ok(())
     }
 
-    /// Does `work` as one request: commits afterwards unless a transaction is explicit, and rolls
-    /// back if it fails or panics.
-    pub(crate) fn request<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.start_request();
-        let before = self.context.session.clone();
-        let outcome = catch_panic(|| {
-            let outcome = work(self)?;
-            if self.depth == 0 {
-                self.commit()?;
-            }
-            Ok(outcome)
-        });
-        if outcome.is_err() {
-            self.fail();
-            self.context.session = before;
-        }
-        outcome
+    /// Must be told of each statement that has ended without a result.
+    pub(crate) fn note(&mut self, activity: Activity) {
+        use Activity::*;
+        let changes = match activity {
+            Inserted(_) | Updated(_) | Deleted(_) | Merged { .. } => activity.rows() > 0,
+            Begun | Ended | Committed | RolledBack | Locked | SessionSet | NoEffect => false,
+            _ => true,
+        };
+        self.changes += u64::from(changes);
+        self.context.watch.count(Some(activity), activity.rows());
     }
 
-    pub(crate) fn fail(&mut self) {
+    fn fail(&mut self) {
         (self.transaction, self.has_failed) = (None, self.depth > 0);
         self.forget_transaction();
     }

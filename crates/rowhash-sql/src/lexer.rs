@@ -3,6 +3,8 @@
 //! Invariant: lexing never fails. What cannot be read becomes a token for the parser to refuse, so
 //! a script can be split into statements before any of them is understood.
 
+use std::borrow::Cow;
+
 use crate::ast::Position;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,20 @@ impl Token<'_> {
     }
 }
 
+impl<'a> Token<'a> {
+    /// What stands between its quotes, with doubled ones made single. Any other token is given as written.
+    pub fn unquoted(&self) -> Cow<'a, str> {
+        let (quote, doubled) = match self.kind {
+            Kind::Text => ("'", "''"),
+            Kind::QuotedName => ("\"", "\"\""),
+            _ => return self.text.into(),
+        };
+        let inner = self.text[1..].rsplit_once(quote).map_or("", |(inner, _)| inner);
+        if inner.contains(quote) { inner.replace(doubled, quote).into() } else { inner.into() }
+    }
+}
+
+/// An iterator over tokens. A clone reads ahead at no cost.
 #[derive(Clone)]
 pub struct Lexer<'a> {
     text: &'a str,

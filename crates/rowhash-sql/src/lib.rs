@@ -4,12 +4,14 @@
 //! that only tune Teradata's disks. No tree is higher than [`NESTING_MAX`], so a pass may recurse.
 
 pub mod ast;
+mod command;
 mod lexer;
 mod parameters;
 mod parser;
 mod rename;
 mod script;
 
+pub use lexer::{Kind as TokenKind, Lexer, Token};
 pub use parameters::parameter_count;
 pub use parser::{is_type_name, parse, parse_expression, parse_in_mode};
 pub use rename::replace_names;

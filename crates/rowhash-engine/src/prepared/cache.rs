@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use rowhash_core::Result;
 
 use super::Prepared;
-use crate::{Outcome, Session};
+use crate::{Reply, Session};
 
 const GENERATION_REQUESTS_MAX: usize = 64;
 /// A longer request is mostly data, and seldom comes again.
@@ -34,7 +34,7 @@ impl RequestCache {
 
 impl Session {
     /// Runs the statements of the request in progress.
-    pub(crate) fn run_text(&mut self, text: &str) -> Result<Vec<Outcome>> {
+    pub(crate) fn run_text(&mut self, text: &str) -> Result<Vec<Reply>> {
         if text.len() > REQUEST_BYTES_MAX {
             return Prepared { is_reused: false, ..self.prepare(text)? }.run_all(self, &[]);
         }
@@ -42,12 +42,12 @@ impl Session {
             Some(cached) => cached,
             None => (text.into(), self.prepare(text)?),
         };
-        let outcomes = request.run_all(self, &[]);
+        let replies = request.run_all(self, &[]);
         // DDL is never planned the same way twice, and may hold a password.
         if !request.has_definitions() {
             self.recent.put(text, request);
         }
-        outcomes
+        replies
     }
 }
 

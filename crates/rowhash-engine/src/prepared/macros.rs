@@ -10,7 +10,7 @@ use rowhash_core::{Code, Error, Result, Value};
 use rowhash_sql::ast::{Definition, Statement};
 
 use super::Prepared;
-use crate::{Outcome, Session};
+use crate::{Reply, Session};
 
 const MACRO_DEPTH_MAX: usize = 16;
 /// Macros that each call the next several times would otherwise run for ever.
@@ -18,9 +18,28 @@ const CALLS_MAX: usize = 10_000;
 
 /// A statement of a request, with all the macros that it has led to.
 pub struct Calls<'a> {
-    pub outcomes: &'a mut Vec<Outcome>,
+    pub replies: &'a mut Vec<Reply>,
     pub depth: usize,
     pub count: usize,
+}
+
+impl Calls<'_> {
+    pub fn add(&mut self, session: &mut Session, statement: &Statement, reply: Reply) {
+        if let Reply::Done(activity) = reply {
+            session.note(activity);
+        }
+        session.commands.push(statement.command());
+        self.replies.push(reply);
+    }
+
+    /// Must be called between statements, so that a query fails before what follows it can commit.
+    pub fn compute_last(&mut self) -> Result<()> {
+        let is_pending = |reply: &mut Reply| matches!(reply, Reply::Rows(cursor) if !cursor.is_computed());
+        if let Some(Reply::Rows(cursor)) = self.replies.pop_if(is_pending) {
+            self.replies.push(Reply::Rows(cursor.collect()?.into()));
+        }
+        Ok(())
+    }
 }
 
 impl Session {
@@ -72,7 +91,7 @@ impl Session {
         };
         let (text, mut body) = match self.macros.take(&definition.text).filter(|(_, body)| is_current(body)) {
             Some(cached) => cached,
-            None => (definition.text.as_str().into(), self.database.run(|| parse(definition, is_exact))?),
+            None => (definition.text.as_str().into(), self.database.plan(|| parse(definition, is_exact))?),
         };
         body.values = arguments;
         let mut outcome = Ok(());
@@ -88,6 +107,10 @@ impl Session {
                 && self.context.session.database != definition.default_database;
             let own = is_settled.then(|| self.replace_database(definition.default_database.clone()));
             outcome = body.run(self, index, calls);
+            // A macro's errors must say that they are its own, so only USING can leave rows to compute.
+            if !definition.name.is_empty() || index + 1 < body.statements.len() {
+                outcome = outcome.and_then(|()| calls.compute_last());
+            }
             own.into_iter().for_each(|own| _ = self.replace_database(own));
         }
         if !body.has_definitions() {

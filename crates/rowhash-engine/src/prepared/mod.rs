@@ -5,6 +5,7 @@
 //! Invariant: a request means what it would if it were parsed and planned afresh each time.
 
 mod cache;
+mod describe;
 mod macros;
 mod parameter;
 mod plans;
@@ -25,7 +26,7 @@ use self::plans::Plans;
 pub use self::row::{FromValue, Row};
 pub use self::scalar::{Date, Decimal};
 use crate::statement::{evaluate, until_current};
-use crate::{Activity, Outcome, ResultSet, Session};
+use crate::{Activity, Outcome, Reply, ResultSet, Session};
 
 /// A parsed request with its plans, from [`Session::prepare`]. Any session can run it.
 ///
@@ -61,6 +62,16 @@ impl Prepared {
         self.statements.iter().any(|(statement, _)| statement.is_definition())
     }
 
+    /// As it was given to [`Session::prepare`].
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The kind of each of its statements, such as `CREATE VIEW`.
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = &'static str> {
+        self.statements.iter().map(|(statement, _)| statement.command())
+    }
+
     /// How many values each execution needs.
     pub fn parameter_count(&self) -> usize {
         self.values.len()
@@ -87,11 +98,13 @@ impl Prepared {
 
     /// Runs one of the statements, as part of the session's request.
     fn run(&mut self, session: &mut Session, index: usize, calls: &mut Calls) -> Result<()> {
-        let (Self { statements, types, values, within, .. }, outcomes) = (self, &mut *calls.outcomes);
+        let Self { statements, types, values, within, .. } = self;
         let ((statement, plans), within) = (&mut statements[index], within.as_deref());
         session.admit(statement)?;
         if let Statement::Control(control) = statement {
-            return session.control(*control).map(|activity| outcomes.push(Outcome::Done(activity)));
+            let reply = Reply::Done(session.control(*control)?);
+            calls.add(session, statement, reply);
+            return Ok(());
         }
         let transaction = session.transaction()?;
         if matches!(statement, Statement::Execute(_) | Statement::Using(_)) {
@@ -104,12 +117,13 @@ impl Prepared {
                 arguments.iter().map(|argument| evaluate(argument, values)).collect::<Result<_>>()?;
             return session.run_macro(definition, arguments, calls);
         }
-        let outcome =
-            until_current(|| plans.current(transaction, statement, types, within)?.run(transaction, values))?;
-        if matches!(outcome, Outcome::Done(Activity::SessionSet)) {
+        let reply = until_current(|| {
+            plans.current(transaction, statement, types, within)?.start(transaction, values)
+        })?;
+        if matches!(reply, Reply::Done(Activity::SessionSet)) {
             session.keep_settings();
         }
-        outcomes.push(outcome);
+        calls.add(session, statement, reply);
         Ok(())
     }
 
@@ -120,25 +134,30 @@ impl Prepared {
         Ok(())
     }
 
-    fn run_all(&mut self, session: &mut Session, parameters: &[Parameter]) -> Result<Vec<Outcome>> {
+    pub(crate) fn run_all(&mut self, session: &mut Session, parameters: &[Parameter]) -> Result<Vec<Reply>> {
         self.follow_mode(session)?;
-        let mut outcomes = self.set(parameters).map(|()| Vec::with_capacity(self.statements.len()));
+        let ready = self.set(parameters);
+        self.run_statements(session, ready)
+    }
+
+    /// With the values that have been set. If that failed, the statements are only skipped.
+    fn run_statements(&mut self, session: &mut Session, mut outcome: Result<()>) -> Result<Vec<Reply>> {
+        let mut replies = Vec::with_capacity(self.statements.len());
         for index in 0..self.statements.len() {
-            match &mut outcomes {
-                Ok(so_far) => {
-                    if let Err(error) =
-                        self.run(session, index, &mut Calls { outcomes: so_far, depth: 0, count: 0 })
-                    {
-                        outcomes = Err(error);
+            if outcome.is_ok() {
+                let mut calls = Calls { replies: &mut replies, depth: 0, count: 0 };
+                outcome = calls.compute_last();
+                if outcome.is_ok() {
+                    outcome = self.run(session, index, &mut calls).map(|()| session.end_statement());
+                    if !self.is_reused {
+                        self.statements[index].1 = Plans::default();
                     }
+                    continue;
                 }
-                Err(_) => session.skip(&self.statements[index].0),
             }
-            if !self.is_reused {
-                self.statements[index].1 = Plans::default();
-            }
+            session.skip(&self.statements[index].0);
         }
-        outcomes
+        outcome.map(|()| replies)
     }
 }
 
@@ -147,7 +166,7 @@ impl Session {
     /// `USING (name type, ...)`. Names and types are checked when it runs. A failure here leaves an open transaction as it was.
     pub fn prepare(&self, request: &str) -> Result<Prepared> {
         let is_exact = self.context.session.exact;
-        self.database.run(|| {
+        self.database.plan(|| {
             let statements = rowhash_sql::parse_in_mode(request, is_exact)?;
             let count = match &statements[..] {
                 [Statement::Using(using)] => using.parameters.len(),
@@ -159,21 +178,23 @@ impl Session {
 
     /// As [`Self::execute`], with a value for each of the request's parameters.
     pub fn run(&mut self, request: &mut Prepared, parameters: &[Parameter]) -> Result<Vec<Outcome>> {
-        self.request(|session| request.run_all(session, parameters))
+        let replies = self.start(request, parameters)?;
+        self.complete(replies)
     }
 
     /// As [`Self::run`], for a request that is one SELECT or EXPLAIN. Any other is refused.
     pub fn query(&mut self, request: &mut Prepared, parameters: &[Parameter]) -> Result<ResultSet> {
-        self.request(|session| {
-            if !matches!(&request.statements[..], [(statement, _)] if gives_rows(statement)) {
-                return Err(Error::new(Code::BadInput, "the request is not one SELECT or EXPLAIN")
-                    .hint("Give it to Session::run instead."));
-            }
-            match request.run_all(session, parameters)?.pop() {
-                Some(Outcome::Rows(result)) => Ok(result),
-                other => unreachable!("a query ended as {other:?}"),
-            }
-        })
+        if !matches!(&request.statements[..], [(statement, _)] if gives_rows(statement)) {
+            let error = Error::new(Code::BadInput, "the request is not one SELECT or EXPLAIN")
+                .hint("Give it to Session::run instead.");
+            self.open(request.text());
+            self.abandon(&error);
+            return Err(error);
+        }
+        match self.run(request, parameters)?.pop() {
+            Some(Outcome::Rows(result)) => Ok(result),
+            other => unreachable!("a query ended as {other:?}"),
+        }
     }
 }
 

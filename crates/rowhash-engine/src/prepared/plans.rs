@@ -14,7 +14,7 @@ use rowhash_sql::ast::Statement;
 
 use crate::statement::Plan;
 use crate::transaction::Transaction;
-use crate::{Outcome, ResultSet, dml};
+use crate::{Reply, ResultSet, dml};
 
 /// Sets of parameter types. The one that has gone unused for longest makes way.
 const PLANS_MAX: usize = 16;
@@ -77,7 +77,7 @@ impl Kept {
         types: &[DataType],
         within: Option<&MacroDef>,
     ) -> Result<Self> {
-        transaction.database().run(|| {
+        transaction.database().plan(|| {
             let plan = Plan::new(transaction, statement, types, within)?;
             let (program, lookup) = (plan.program.as_ref(), plan.program.as_ref().and_then(Lookup::new));
             let tables =
@@ -116,8 +116,19 @@ impl Kept {
         &self.plan.bound.action
     }
 
-    /// As [`Plan::run`].
-    pub fn run(&mut self, transaction: &mut Transaction, parameters: &[Value]) -> Result<Outcome> {
+    /// Those of its result, if it has one.
+    pub fn columns(&self) -> Option<Arc<[(String, DataType)]>> {
+        match self.action() {
+            Action::Query(_) => self.plan.program.as_ref().map(|program| ResultSet::of(program).columns),
+            Action::Explain { .. } => {
+                Some([("Explanation".into(), DataType::var_char(DataType::LENGTH_MAX))].into())
+            }
+            _ => None,
+        }
+    }
+
+    /// As [`Plan::start`].
+    pub fn start(&mut self, transaction: &mut Transaction, parameters: &[Value]) -> Result<Reply> {
         let Plan { bound, program, .. } = &self.plan;
         match (&mut self.runner, &bound.action) {
             (Runner::Lookup { lookup, empty }, _) => {
@@ -126,17 +137,17 @@ impl Kept {
                 let amp = transaction.lock_row(lookup.table(), hash, LockMode::Read)?;
                 let shard = transaction.shard(lookup.table().id, amp);
                 let Some(found) = lookup.run(hash, amp, &shard, parameters)? else {
-                    return self.plan.run(transaction, parameters);
+                    return self.plan.start(transaction, parameters);
                 };
                 let chunks = if found[0].is_empty() { Vec::new() } else { vec![found] };
                 let (columns, formats) = (empty.columns.clone(), empty.formats.clone());
-                Ok(Outcome::Rows(ResultSet { columns, formats, chunks, profile: None }))
+                Ok(Reply::Rows(ResultSet { columns, formats, chunks, profile: None }.into()))
             }
             (Runner::Modify(runner), Action::Modify(modify)) => {
                 transaction.start_statement(&bound.locking)?;
-                runner.run(transaction, modify, program.as_ref(), parameters).map(Outcome::Done)
+                runner.run(transaction, modify, program.as_ref(), parameters).map(Reply::Done)
             }
-            _ => self.plan.run(transaction, parameters),
+            _ => self.plan.start(transaction, parameters),
         }
     }
 }

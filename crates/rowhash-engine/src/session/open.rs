@@ -1,11 +1,16 @@
 //! A request that is run in parts, as a server needs: it stays open until it is finished or fails.
+//!
+//! Invariant: every request takes this path. Whatever fails while one is open rolls its transaction back,
+//! puts its settings back and closes it.
 
 use std::sync::Arc;
 
 use rowhash_core::{DataType, Error, Interrupt, Result, Vector};
 use rowhash_plan::SessionState;
 
-use crate::{Cursor, Parameter, Prepared, Reply, Session};
+use super::rolled_back;
+use crate::database::catch_panic;
+use crate::{Cursor, Outcome, Parameter, Prepared, Reply, Session, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -27,38 +32,126 @@ pub struct Description {
 impl Session {
     /// Runs `request` as part of the open request, which it opens if need be. Nothing commits by itself until
     /// [`Self::finish`]. Any error here or in [`Self::fetch`] fails the open request, and so closes it.
+    ///
+    /// Only the last reply can have rows yet to be computed. Read them before starting anything that may commit.
     pub fn start(&mut self, request: &mut Prepared, parameters: &[Parameter]) -> Result<Vec<Reply>> {
-        Ok(self.run(request, parameters)?.into_iter().map(Reply::from).collect())
+        self.open(request.text());
+        self.reply(|session| request.run_all(session, parameters))
     }
 
     /// As [`Self::start`], through the session's cache of recent requests.
     pub fn start_text(&mut self, request: &str) -> Result<Vec<Reply>> {
-        Ok(self.execute(request)?.into_iter().map(Reply::from).collect())
+        self.open(request);
+        self.reply(|session| session.run_text(request))
+    }
+
+    /// For each reply of the last start, the kind of statement that gave it, such as `CREATE VIEW`.
+    pub fn commands(&self) -> &[&'static str] {
+        &self.commands
+    }
+
+    /// Opens a request if none is open, for work that the caller does itself, such as [`Self::load`]. `text` is
+    /// what the query log shows for it.
+    pub fn open(&mut self, text: &str) {
+        self.open_unlogged();
+        self.streaming = None;
+        self.context.watch.start(text, &self.context.session);
+    }
+
+    fn open_unlogged(&mut self) {
+        self.start_request();
+        self.open.get_or_insert_with(|| self.context.session.clone());
+    }
+
+    fn reply(&mut self, run: impl FnOnce(&mut Self) -> Result<Vec<Reply>>) -> Result<Vec<Reply>> {
+        self.commands.clear();
+        let replies = self.attempt(run)?;
+        if let Some(Reply::Rows(cursor)) = replies.last() {
+            self.streaming = (!cursor.is_computed()).then(|| cursor.columns.clone());
+        }
+        Ok(replies)
+    }
+
+    /// Does part of the open request, which fails if `work` fails or panics.
+    pub(crate) fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        catch_panic(|| work(self)).inspect_err(|error| self.abandon(error))
+    }
+
+    /// Must be called after each statement of a request. What was set before a COMMIT outlasts a later failure.
+    pub(crate) fn end_statement(&mut self) {
+        if self.transaction.is_none() {
+            self.open.iter_mut().for_each(|before| before.clone_from(&self.context.session));
+        }
     }
 
     /// The next rows, at least one, as a vector for each column.
     pub fn fetch(&mut self, cursor: &mut Cursor) -> Result<Option<Vec<Vector>>> {
-        cursor.fetch()
+        let is_logged = self.streaming.as_ref().is_some_and(|columns| Arc::ptr_eq(columns, &cursor.columns));
+        if is_logged {
+            self.context.watch.set_state(State::Active);
+        }
+        self.open.get_or_insert_with(|| self.context.session.clone());
+        let chunk = cursor.fetch().inspect_err(|error| self.abandon(error))?;
+        match &chunk {
+            Some(chunk) => self.context.watch.count(None, chunk[0].len() as u64),
+            None if is_logged => self.streaming = None,
+            None => {}
+        }
+        Ok(chunk)
+    }
+
+    /// Reads all the rows of `replies`, and finishes.
+    pub(crate) fn complete(&mut self, replies: Vec<Reply>) -> Result<Vec<Outcome>> {
+        let watch = &self.context.watch;
+        let outcome = |reply| match reply {
+            Reply::Done(activity) => Ok(Outcome::Done(activity)),
+            Reply::Rows(cursor) => Cursor::collect(cursor)
+                .inspect(|rows| watch.count(None, rows.len() as u64))
+                .map(Outcome::Rows),
+        };
+        let outcomes: Result<_> = replies.into_iter().map(outcome).collect();
+        self.streaming = None;
+        let outcomes = outcomes.inspect_err(|error| self.abandon(error))?;
+        self.finish().map(|()| outcomes)
     }
 
     /// Closes the open request, if any, and commits unless a transaction is explicit.
     pub fn finish(&mut self) -> Result<()> {
+        if self.open.is_none() {
+            return Ok(());
+        }
+        if self.depth == 0 {
+            // Only a load leaves a request both failed and open.
+            self.attempt(|session| if session.has_failed { Err(rolled_back()) } else { session.commit() })?;
+            self.streaming = None;
+        }
+        self.open = None;
+        match self.streaming {
+            Some(_) => self.context.watch.set_state(State::Idle),
+            None => self.context.watch.end(None, self.in_transaction()),
+        }
         Ok(())
     }
 
     /// Fails the open request, and with it the transaction, for an error of the caller's.
     pub fn abandon(&mut self, error: &Error) {
+        if let Some(before) = self.open.take() {
+            self.context.session = before;
+        }
         self.fail();
+        self.streaming = None;
+        self.context.watch.end(Some(error), self.in_transaction());
     }
 
     /// Binds without running, as part of the open request. `types` may be shorter than the parameters.
     pub fn describe(&mut self, request: &mut Prepared, types: &[Option<DataType>]) -> Result<Description> {
-        todo!()
+        self.open_unlogged();
+        self.attempt(|session| request.describe(session, types))
     }
 
     /// Grows whenever the transaction changes anything, and starts again at 0 with the next one.
     pub fn changes(&self) -> u64 {
-        todo!()
+        self.changes
     }
 
     pub fn status(&self) -> Status {

@@ -1,0 +1,52 @@
+//! The words by which a client is told what kind of statement has run.
+
+use crate::ast::{Control, Definition, ObjectKind, Setting, Statement};
+
+impl Statement {
+    /// Its kind in full and in upper case, such as `DROP VIEW`. Where PostgreSQL has the statement, this is its tag.
+    pub fn command(&self) -> &'static str {
+        match self {
+            Self::Query(_) | Self::Comment(_) | Self::Describe(_) | Self::Echo(_) => "SELECT",
+            Self::Explain { .. } => "EXPLAIN",
+            Self::Locking { statement, .. } => statement.as_deref().map_or("LOCK TABLE", Self::command),
+            Self::Insert(_) => "INSERT",
+            Self::Update(_) => "UPDATE",
+            Self::Delete(_) => "DELETE",
+            Self::Merge(_) => "MERGE",
+            Self::CreateTable(_) => "CREATE TABLE",
+            Self::AlterTable { .. } => "ALTER TABLE",
+            Self::Define(definition) => definition.command(),
+            Self::Execute(_) | Self::Using(_) => "EXECUTE",
+            Self::Control(Control::Begin) => "BEGIN",
+            Self::Control(Control::End | Control::Commit) => "COMMIT",
+            Self::Control(Control::Rollback) => "ROLLBACK",
+            Self::Abort { .. } => "ABORT",
+            Self::Set(Setting::Database(_)) => "DATABASE",
+            Self::Statistics { .. } => "STATISTICS",
+            _ => "SET",
+        }
+    }
+}
+
+impl Definition {
+    fn command(&self) -> &'static str {
+        let by_kind = |kind: &ObjectKind, [table, view, other]: [&'static str; 3]| match kind {
+            ObjectKind::Table => table,
+            ObjectKind::View => view,
+            ObjectKind::Macro => other,
+        };
+        match self {
+            Self::CreateDatabase { is_user: true, .. } => "CREATE USER",
+            Self::CreateDatabase { .. } => "CREATE DATABASE",
+            Self::DeleteDatabase(_) => "DELETE DATABASE",
+            Self::DropDatabase { .. } => "DROP DATABASE",
+            Self::View { .. } => "CREATE VIEW",
+            Self::Macro { .. } => "CREATE MACRO",
+            Self::Rename { kind, .. } => by_kind(kind, ["RENAME TABLE", "RENAME VIEW", "RENAME MACRO"]),
+            Self::Drop { kind, .. } => by_kind(kind, ["DROP TABLE", "DROP VIEW", "DROP MACRO"]),
+            Self::DropTemporary(_) => "DROP TABLE",
+            Self::Comment { .. } => "COMMENT",
+            _ => "MODIFY DATABASE",
+        }
+    }
+}
