@@ -40,6 +40,24 @@ impl Transaction {
     }
 }
 
+impl View<'_> {
+    /// Runs `program`, and gives `sink` its rows from any thread and in no order. It may wait its turn.
+    pub fn run(
+        &self,
+        program: &Program,
+        sink: &(dyn Fn(Vec<rowhash_core::Vector>) -> Result<()> + Sync),
+    ) -> Result<rowhash_plan::Profile> {
+        self.database.run(|| rowhash_exec::run(program, self, &|_, chunk| sink(chunk)))
+    }
+}
+
+impl Transaction {
+    /// Runs `work` on the database's threads. It must not wait for a lock.
+    pub fn on_workers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.database.run(work)
+    }
+}
+
 impl Storage for View<'_> {
     fn shard(&self, table: TableId, amp: AmpId) -> &[LiveSegment] {
         self.places.binary_search(&(table, amp)).map_or(&[], |at| &self.shards[at])
