@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::rights::{Id, Logon};
 use crate::{Collation, ColumnDef};
 
 /// The first user and the default database. It also holds the dictionary views.
@@ -21,6 +22,8 @@ pub fn name_key(name: &str) -> Vec<u8> {
 /// What the dictionary tells of any object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notes {
+    /// Given when it enters the catalog.
+    pub id: Id,
     pub comment: Option<String>,
     pub creator: String,
     /// Microseconds since 1970-01-01 UTC.
@@ -30,7 +33,7 @@ pub struct Notes {
 
 impl Notes {
     pub fn new(creator: &str, now: i64) -> Self {
-        Self { comment: None, creator: creator.into(), created: now, altered: now }
+        Self { id: Id::default(), comment: None, creator: creator.into(), created: now, altered: now }
     }
 }
 
@@ -40,7 +43,9 @@ pub struct DatabaseDef {
     pub owner: String,
     /// Made by CREATE USER.
     pub is_user: bool,
-    /// In bytes, as declared.
+    pub logon: Logon,
+    /// The limits in force, in bytes. With none, there is no limit. PERM is what is left for its own
+    /// tables, after what it has given to the databases that it owns.
     pub perm: Option<u64>,
     pub spool: Option<u64>,
     pub temporary: Option<u64>,

@@ -14,7 +14,7 @@ use crate::session::Loan;
 use crate::statement::until_current;
 use crate::transaction::Transaction;
 use crate::write::{Constraints, Duplicates, Writer, identity};
-use crate::{Database, ddl};
+use crate::{Activity, Database, ddl};
 
 /// A load in progress. Other threads may append to it, and the one that started it ends it.
 /// Dropping it rolls its transaction back.
@@ -25,7 +25,7 @@ pub struct Load<'a> {
     loan: Option<Loan<'a>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Loaded {
     /// The rows stored.
     pub rows: u64,
@@ -108,6 +108,7 @@ impl<'a> Load<'a> {
         let Self { writer, transaction, loan } = self;
         writer.constraints().lock_parents(&transaction)?;
         let loaded = transaction.database().run(|| writer.finish(&transaction, duplicates))?;
+        transaction.context.watch.count(Some(Activity::Inserted(loaded)), loaded.rows);
         match loan {
             Some(loan) => loan.give_back(transaction),
             None => catch_panic(|| transaction.commit())?,

@@ -1,22 +1,69 @@
 //! Passwords, and the sessions of users other than DBC.
+//!
+//! Invariant: the catalog holds only a password's SCRAM verifier.
 
-use rowhash_core::Result;
+use std::sync::Arc;
 
+use rowhash_core::object::DatabaseDef;
+use rowhash_core::rights::{Id, Secret};
+use rowhash_core::{Code, Error, Result};
+use rowhash_plan::SessionState;
+
+use crate::database::catch_panic;
+use crate::snapshot::{CatalogChange, Entry, Snapshot};
+use crate::transaction::Transaction;
 use crate::{Client, Database, Session};
 
 impl Database {
     /// A user's SCRAM verifier, as `SCRAM-SHA-256$iterations:salt$stored key:server key`.
     pub fn verifier(&self, user: &str) -> Option<String> {
-        todo!()
+        Some(find_user(&self.store().snapshot(), user).ok()?.logon.verifier.clone()?.0)
     }
 
     /// Stores the verifier of `password`, in a transaction of its own.
     pub fn set_password(&self, user: &str, password: &str) -> Result<()> {
-        todo!()
+        if password.is_empty() {
+            return Err(Error::new(Code::BadInput, "a password cannot be empty"));
+        }
+        let transaction = Transaction::begin(self);
+        transaction.lock_name(user, "")?;
+        let def = with_password(find_user(&transaction.snapshot(), user)?, Some(&Secret(password.into())));
+        transaction.define(CatalogChange::Entry(Entry::Database(def.into())));
+        catch_panic(|| transaction.commit())
     }
 
     /// A session with the rights, default database and role of `user`. Proving who they are is the caller's job.
     pub fn session_of(&self, user: &str, client: Client) -> Result<Session> {
-        Ok(Session::new(self.clone(), Default::default(), client))
+        let snapshot = self.store().snapshot();
+        let DatabaseDef { name, logon, notes, .. } = &**find_user(&snapshot, user)?;
+        if logon.is_barred {
+            return Err(Error::new(
+                Code::BadLogon,
+                format!("the logons of user \"{name}\" have been revoked"),
+            )
+            .hint("GRANT LOGON allows them again."));
+        }
+        let database = logon.database.as_ref().and_then(|default| snapshot.database(default));
+        let state = SessionState {
+            user: name.clone(),
+            user_id: notes.id,
+            roles: logon.roles,
+            database: database.map_or(name, |def| &def.name).clone(),
+            ..SessionState::default()
+        };
+        Ok(Session::new(self.clone(), state, client))
     }
+}
+
+fn find_user<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Arc<DatabaseDef>> {
+    let user = snapshot.database(name).filter(|def| def.is_user && def.notes.id != Id::SYS_CALENDAR);
+    user.ok_or_else(|| Error::new(Code::BadLogon, format!("there is no user \"{name}\"")))
+}
+
+pub fn with_password(user: &DatabaseDef, password: Option<&Secret>) -> DatabaseDef {
+    let mut user = user.clone();
+    if let Some(Secret(password)) = password {
+        user.logon.verifier = Some(Secret(postgres_protocol::password::scram_sha_256(password.as_bytes())));
+    }
+    user
 }

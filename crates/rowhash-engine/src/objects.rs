@@ -12,7 +12,7 @@ use rowhash_plan::{Catalog, Definition, Object};
 use crate::snapshot::{CatalogChange, Entry, listed_in, name_key, same};
 use crate::transaction::Transaction;
 use crate::write::reference;
-use crate::{Activity, ddl};
+use crate::{Activity, ddl, logon};
 
 /// `version` is that of the catalog that the statement was bound to.
 pub fn define(transaction: &Transaction, definition: &Definition, version: u64) -> Result<Activity> {
@@ -25,16 +25,20 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
     }
     let enter = |entry| transaction.define(CatalogChange::Entry(entry));
     match definition {
-        Definition::CreateDatabase(def) => {
+        Definition::CreateDatabase(def, password) => {
             if let Some(existing) = snapshot.database(&def.name) {
                 return Err(Error::new(
                     Code::DatabaseExists,
                     format!("database \"{}\" already exists", existing.name),
                 ));
             }
-            enter(Entry::Database(def.clone().into()));
+            let mut def = logon::with_password(def, password.as_ref());
+            def.notes.id = transaction.next_id();
+            enter(Entry::Database(def.into()));
         }
-        Definition::ModifyDatabase(def) => enter(Entry::Database(def.clone().into())),
+        Definition::ModifyDatabase(def, password) => {
+            enter(Entry::Database(logon::with_password(def, password.as_ref()).into()))
+        }
         Definition::DeleteDatabase(name) => {
             snapshot.objects(name).try_for_each(|object| remove(transaction, object, false))?;
         }
@@ -95,12 +99,12 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
 
 fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> {
     match definition {
-        Definition::CreateDatabase(def) => {
+        Definition::CreateDatabase(def, _) => {
             // No object has the empty name. Locking it keeps the owner from being dropped.
             transaction.lock_name(&def.owner, "")?;
             transaction.lock_names(&def.name, LockMode::Exclusive)
         }
-        Definition::ModifyDatabase(def) => transaction.lock_name(&def.name, ""),
+        Definition::ModifyDatabase(def, _) => transaction.lock_name(&def.name, ""),
         Definition::DropDatabase(name) => transaction.lock_names(name, LockMode::Exclusive),
         Definition::DeleteDatabase(name) => {
             transaction.lock_names(name, LockMode::Exclusive)?;

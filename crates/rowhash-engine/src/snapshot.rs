@@ -2,16 +2,20 @@
 //!
 //! Invariant: a snapshot that has been shared never changes, and no two differ but not in version.
 
+mod ledger;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowhash_core::object::{DBC, DatabaseDef, MacroDef, SYS_CALENDAR, ViewDef};
 pub use rowhash_core::object::{name_key, same};
+use rowhash_core::rights::{Grant, Id, Membership, RoleDef};
 use rowhash_core::{Lifetime, TableDef, TableId};
 use rowhash_plan::Object;
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 use serde::{Deserialize, Serialize};
 
+use self::ledger::Ledger;
 use crate::estimates::Estimates;
 use crate::statistics::Statistics;
 
@@ -28,6 +32,8 @@ pub struct Snapshot {
     objects: Map<(Key, Key), Object>,
     /// The tables that have an enforced foreign key.
     children: Set<TableId>,
+    roles: Map<Key, Arc<RoleDef>>,
+    pub ledger: Ledger,
 }
 
 type Key = Arc<[u8]>;
@@ -58,6 +64,21 @@ pub enum Entry {
         database: String,
         name: String,
     },
+    Role(Arc<RoleDef>),
+    NoRole(String),
+    /// All that the grantee now holds on the target.
+    Grants {
+        target: Id,
+        grantee: Id,
+        grants: Arc<[Grant]>,
+    },
+    /// Goes with the dropping of a table, view or macro.
+    NoGrants(Id),
+    Member(Membership),
+    NoMember {
+        role: Id,
+        member: Id,
+    },
 }
 
 impl Table {
@@ -69,18 +90,22 @@ impl Table {
 /// That of a new database.
 impl Default for Snapshot {
     fn default() -> Self {
-        let databases = [DBC, SYS_CALENDAR].map(|name| {
-            let mut def = DatabaseDef { name: name.into(), owner: DBC.into(), ..DatabaseDef::default() };
-            (def.is_user, def.notes.creator) = (true, DBC.into());
-            (key(name), def.into())
-        });
-        Self {
+        let mut snapshot = Self {
             version: 0,
             tables: Map::new_sync(),
-            databases: databases.into_iter().collect(),
+            databases: Map::new_sync(),
             objects: Map::new_sync(),
             children: Set::new_sync(),
+            roles: Map::new_sync(),
+            ledger: Ledger::default(),
+        };
+        for (name, id) in [(DBC, Id::DBC), (SYS_CALENDAR, Id::SYS_CALENDAR)] {
+            let mut def = DatabaseDef { name: name.into(), owner: DBC.into(), ..DatabaseDef::default() };
+            (def.is_user, def.notes.id, def.notes.creator) = (true, id, DBC.into());
+            snapshot.enter(Entry::Database(def.into()));
         }
+        snapshot.ledger.add_grantee(Id::PUBLIC, "PUBLIC");
+        snapshot
     }
 }
 
@@ -113,8 +138,26 @@ impl Snapshot {
 
     fn enter(&mut self, entry: Entry) {
         match entry {
-            Entry::Database(def) => self.databases.insert_mut(key(&def.name), def),
-            Entry::NoDatabase(name) => _ = self.databases.remove_mut(&key(&name)),
+            Entry::Database(def) => {
+                self.ledger.add_grantee(def.notes.id, &def.name);
+                self.databases.insert_mut(key(&def.name), def);
+            }
+            Entry::NoDatabase(name) => {
+                self.databases.get(&key(&name)).iter().for_each(|def| self.ledger.forget(def.notes.id));
+                self.databases.remove_mut(&key(&name));
+            }
+            Entry::Role(def) => {
+                self.ledger.add_grantee(def.notes.id, &def.name);
+                self.roles.insert_mut(key(&def.name), def);
+            }
+            Entry::NoRole(name) => {
+                self.roles.get(&key(&name)).iter().for_each(|def| self.ledger.forget(def.notes.id));
+                self.roles.remove_mut(&key(&name));
+            }
+            Entry::Grants { target, grantee, grants } => self.ledger.set_grants(target, grantee, grants),
+            Entry::NoGrants(target) => self.ledger.forget(target),
+            Entry::Member(membership) => self.ledger.add_member(membership),
+            Entry::NoMember { role, member } => self.ledger.remove_member(role, member),
             Entry::View(def) => {
                 self.objects.insert_mut((key(&def.database), key(&def.name)), Object::View(def))
             }
@@ -132,7 +175,18 @@ impl Snapshot {
             Object::Macro(def) => Some(Entry::Macro(def.clone())),
             Object::Table(_) | Object::Listing(_) => None,
         });
-        self.databases().cloned().map(Entry::Database).chain(objects)
+        let grantees =
+            self.databases().cloned().map(Entry::Database).chain(self.roles().cloned().map(Entry::Role));
+        grantees.chain(objects).chain(self.ledger.entries())
+    }
+
+    pub fn role(&self, name: &str) -> Option<&Arc<RoleDef>> {
+        self.roles.get(&key(name))
+    }
+
+    /// In the order of their names.
+    pub fn roles(&self) -> impl Iterator<Item = &Arc<RoleDef>> {
+        self.roles.values()
     }
 
     /// The tables that have an enforced foreign key.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rowhash_core::object::{DBC, DatabaseDef, MacroDef, Notes, ViewDef};
+use rowhash_core::rights::{Grant, Id, Membership, RoleDef, Roles};
 use rowhash_core::{AmpMap, DataType, Result, TableDef, TableId, TableStats, Vector};
 use rowhash_sql::ast::ObjectKind;
 
@@ -27,6 +28,20 @@ pub trait Catalog {
 
     /// All the objects of a database. With none, the session's volatile tables.
     fn objects(&self, database: Option<&str>) -> Vec<Object>;
+
+    fn role(&self, _name: &str) -> Option<Arc<RoleDef>> {
+        None
+    }
+
+    /// The roles granted to a user or role itself.
+    fn memberships(&self, _member: Id) -> Vec<Membership> {
+        Vec::new()
+    }
+
+    /// What has been granted to `grantee` itself, on `target` itself.
+    fn grants(&self, _target: Id, _grantee: Id) -> &[Grant] {
+        &[]
+    }
 
     fn session(&self) -> &SessionState;
 
@@ -110,6 +125,9 @@ pub struct Listing {
 pub struct SessionState {
     pub number: u32,
     pub user: String,
+    /// Tells the user from a later one of the same name.
+    pub user_id: Id,
+    pub roles: Roles,
     /// The default database.
     pub database: String,
     pub exact: bool,
@@ -123,6 +141,8 @@ impl Default for SessionState {
         Self {
             number: 0,
             user: DBC.into(),
+            user_id: Id::DBC,
+            roles: Roles::None,
             database: DBC.into(),
             exact: false,
             query_band: Default::default(),

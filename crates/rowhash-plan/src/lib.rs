@@ -1,5 +1,6 @@
 //! From a parsed statement to numbered steps: binding, rewriting, costing and EXPLAIN.
 
+mod access;
 mod bind;
 mod catalog;
 mod cost;
@@ -16,6 +17,7 @@ pub mod steps;
 mod walk;
 pub mod window;
 
+pub use access::{Access, Target};
 pub use bind::*;
 pub use catalog::{Catalog, Listing, Object, SessionState};
 pub use explain::explain;

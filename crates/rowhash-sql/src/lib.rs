@@ -13,7 +13,7 @@ mod script;
 
 pub use lexer::{Kind as TokenKind, Lexer, Token};
 pub use parameters::parameter_count;
-pub use parser::{is_type_name, parse, parse_expression, parse_in_mode};
+pub use parser::{is_type_name, parse, parse_expression, parse_in_mode, without_passwords};
 pub use rename::replace_names;
 pub use script::{Script, ScriptStatement, split};
 

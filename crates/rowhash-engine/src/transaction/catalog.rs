@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 
 use rowhash_amp::Shard;
 use rowhash_core::object::{DBC, DatabaseDef, SYS_CALENDAR};
+use rowhash_core::rights::{Grant, Id, Membership, Rights, RoleDef};
 use rowhash_core::{AmpMap, Code, Error, Lifetime, Result, TableDef, TableId, TableStats, Vector};
-use rowhash_plan::{Catalog, Object, SessionState};
-
+use rowhash_plan::{Access, Catalog, Object, SessionState, Target};
 use rowhash_sql::ast::ObjectKind;
 
 use super::Transaction;
@@ -63,6 +63,11 @@ impl Transaction {
         let is_volatile = table.is_some_and(|table| listed_in(&table.def) == VOLATILE);
         Arc::make_mut(draft).apply(&change);
         if is_volatile { &mut state.volatile_definitions } else { &mut state.definitions }.push(change);
+    }
+
+    /// For what enters the catalog. They are drawn with the tables' ids, whose count is kept on disk.
+    pub fn next_id(&self) -> Id {
+        Id(self.store().next_table().0)
     }
 
     /// For planning one statement. It takes no lock.
@@ -137,14 +142,37 @@ pub struct StatementCatalog<'a> {
 }
 
 impl StatementCatalog<'_> {
+    pub fn transaction(&self) -> &Transaction {
+        self.transaction
+    }
+
     /// Whether it has told something that can change while the catalog's version stays the same.
     pub fn is_fleeting(&self) -> bool {
         self.is_fleeting.load(Ordering::Relaxed)
     }
 
-    /// Those that the dictionary lists, in the order of their names.
+    /// Whether the session's user owns it or has some right on it.
+    pub fn may_see(&self, object: &Object) -> bool {
+        Access::of_session(self).may_see(Target::Object(object))
+    }
+
+    /// Whether the session's user has one of these rights that have no ON, such as MONSESSION.
+    pub fn has_right(&self, any_of: Rights) -> bool {
+        Access::of_session(self).has(any_of, Target::System)
+    }
+
+    /// Those that the user may see, or see something in, in the order of their names.
     pub fn databases(&self) -> impl Iterator<Item = &Arc<DatabaseDef>> {
-        self.snapshot.databases().filter(|_| self.has_dictionary_rows)
+        let access = Access::of_session(self);
+        self.snapshot
+            .databases()
+            .filter(move |def| self.has_dictionary_rows && access.may_see_database(&def.name))
+    }
+
+    /// The objects of a database that the user may see, in the order of their names.
+    pub fn visible_objects(&self, database: &str) -> impl Iterator<Item = &Object> + use<'_> {
+        let access = Access::of_session(self);
+        self.snapshot.objects(database).filter(move |object| access.may_see(Target::Object(object)))
     }
 
     /// Each AMP's shard in turn, without a lock.
@@ -198,6 +226,18 @@ impl Catalog for StatementCatalog<'_> {
 
     fn objects(&self, database: Option<&str>) -> Vec<Object> {
         self.snapshot.objects(database.unwrap_or(VOLATILE)).cloned().collect()
+    }
+
+    fn role(&self, name: &str) -> Option<Arc<RoleDef>> {
+        self.snapshot.role(name).cloned()
+    }
+
+    fn memberships(&self, member: Id) -> Vec<Membership> {
+        self.snapshot.ledger.memberships_of(member).cloned().collect()
+    }
+
+    fn grants(&self, target: Id, grantee: Id) -> &[Grant] {
+        self.snapshot.ledger.grants(target, grantee)
     }
 
     fn session(&self) -> &SessionState {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use rowhash_core::object::{DatabaseDef, MacroDef};
+use rowhash_core::rights::Secret;
 use rowhash_core::{Error, LockMode, TableDef};
 use rowhash_expr::Expr;
 pub use rowhash_sql::ast::Control;
@@ -66,8 +67,9 @@ pub enum Action {
 /// A change to the catalog. It holds only if the catalog is still the same once its locks are taken.
 #[derive(Clone, Debug)]
 pub enum Definition {
-    CreateDatabase(DatabaseDef),
-    ModifyDatabase(DatabaseDef),
+    /// With a new password, if there is one.
+    CreateDatabase(DatabaseDef, Option<Secret>),
+    ModifyDatabase(DatabaseDef, Option<Secret>),
     DeleteDatabase(String),
     DropDatabase(String),
     /// Of a view or macro. With `replace`, it takes the place of one of its kind.

@@ -6,7 +6,7 @@ use rowhash_core::object::{DBC, DatabaseDef, Notes, SYS_CALENDAR};
 use rowhash_core::vector::Batch;
 use rowhash_core::{Code, DataType, Lifetime, Result, Value};
 use rowhash_expr::{CastKind, Evaluator, Expr, build};
-use rowhash_sql::ast::{self, Name, ObjectKind, Space, Subject, TableName};
+use rowhash_sql::ast::{self, DatabaseOptions, Name, ObjectKind, Subject, TableName};
 
 use super::{Action, At, Binder, Definition, names};
 use crate::Object;
@@ -22,19 +22,25 @@ impl<'a> Binder<'a> {
     pub(super) fn define(mut self, definition: &'a ast::Definition) -> Result<Action> {
         let catalog = self.catalog;
         Ok(Action::Define(match definition {
-            ast::Definition::CreateDatabase { name, is_user, owner, space } => {
+            ast::Definition::CreateDatabase { name, is_user, owner, options } => {
                 let owner = match owner {
                     Some(owner) => names::database(catalog, owner)?.name.clone(),
                     None => catalog.session().user.clone(),
                 };
                 let (name, notes) = (name.text.clone(), self.notes());
                 let def = DatabaseDef { name, owner, is_user: *is_user, notes, ..DatabaseDef::default() };
-                Definition::CreateDatabase(self.with_space(def, space)?)
+                Definition::CreateDatabase(
+                    self.with_options(def, options)?,
+                    options.password.clone().flatten(),
+                )
             }
-            ast::Definition::ModifyDatabase { name, space } => {
+            ast::Definition::ModifyDatabase { name, options } => {
                 let mut def = DatabaseDef::clone(&*names::database(catalog, name)?);
                 def.notes.altered = catalog.now();
-                Definition::ModifyDatabase(self.with_space(def, space)?)
+                Definition::ModifyDatabase(
+                    self.with_options(def, options)?,
+                    options.password.clone().flatten(),
+                )
             }
             ast::Definition::DeleteDatabase(name) => Definition::DeleteDatabase(self.removable(name)?),
             ast::Definition::DropDatabase { name, if_exists: true }
@@ -82,7 +88,7 @@ impl<'a> Binder<'a> {
                 let mut commented = self.commented(subject)?;
                 *commented.comment() = Some(text.clone()).filter(|text| !text.is_empty());
                 match commented {
-                    Commented::Database(def) => Definition::ModifyDatabase(def),
+                    Commented::Database(def) => Definition::ModifyDatabase(def, None),
                     Commented::Object(object, _) => Definition::Comment(object),
                 }
             }
@@ -102,7 +108,13 @@ impl<'a> Binder<'a> {
         Ok(database)
     }
 
-    fn with_space(&mut self, def: DatabaseDef, space: &'a Space) -> Result<DatabaseDef> {
+    fn with_options(&mut self, mut def: DatabaseDef, space: &'a DatabaseOptions) -> Result<DatabaseDef> {
+        if space.password.is_some() {
+            def.logon.verifier = None;
+        }
+        if let Some(database) = &space.default_database {
+            def.logon.database = database.as_ref().map(|name| name.text.clone());
+        }
         let mut bytes = |written: &'a Option<ast::Expr>| {
             written.as_ref().map(|size| self.bytes_of_space(size)).transpose()
         };

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rowhash_core::rights::Secret;
+
 use super::*;
 
 /// A statement that changes the catalog, other than one that makes or alters a table.
@@ -11,11 +13,11 @@ pub enum Definition {
         name: Name,
         is_user: bool,
         owner: Option<Name>,
-        space: Space,
+        options: DatabaseOptions,
     },
     ModifyDatabase {
         name: Name,
-        space: Space,
+        options: DatabaseOptions,
     },
     /// Drops all that is in it.
     DeleteDatabase(Name),
@@ -52,12 +54,22 @@ pub enum Definition {
     },
 }
 
-/// Sizes in bytes.
+/// Sizes are in bytes. An inner `None` is NULL.
 #[derive(Debug, Default)]
-pub struct Space {
+pub struct DatabaseOptions {
     pub perm: Option<Expr>,
     pub spool: Option<Expr>,
     pub temporary: Option<Expr>,
+    pub password: Option<Option<Secret>>,
+    pub default_database: Option<Option<Name>>,
+    pub default_role: Option<RoleChoice>,
+}
+
+#[derive(Debug)]
+pub enum RoleChoice {
+    None,
+    All,
+    One(Name),
 }
 
 #[derive(Debug)]

@@ -1,26 +1,27 @@
 //! CREATE, MODIFY, DELETE and DROP of a database or user.
 //!
-//! Invariant: a password reaches neither the tree nor a message.
+//! Invariant: a password reaches no message, and no text that is kept.
 
-use rowhash_core::{Code, Result};
+use rowhash_core::Result;
+use rowhash_core::rights::Secret;
 
-use super::Parser;
-use crate::ast::{Definition, Expr, Space};
-use crate::lexer::Kind;
+use super::{Parser, password};
+use crate::ast::{DatabaseOptions, Definition, Expr, RoleChoice};
+use crate::lexer::{Kind, Lexer};
+
+const PASSWORD_BYTES_MAX: usize = 1024;
 
 /// The words of the options that only protect Teradata's disks.
 const PROTECTIONS: &str = "AFTER BEFORE DUAL FALLBACK JOURNAL LOCAL NO NOT PROTECTION";
 
 /// Each takes one value, and tunes the disks or acts at a logon.
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 10] = [
     "ACCOUNT",
     "COLLATION",
     "DATEFORM",
     "DEFAULT CHARACTER SET",
-    "DEFAULT DATABASE",
     "DEFAULT JOURNAL TABLE",
     "DEFAULT MAP",
-    "DEFAULT ROLE",
     "PROFILE",
     "STARTUP",
     "TIME ZONE",
@@ -48,7 +49,7 @@ impl Parser<'_> {
             Definition::DeleteDatabase(name)
         } else if verb.is("MODIFY") {
             self.expect("AS")?;
-            Definition::ModifyDatabase { name, space: self.database_options()? }
+            Definition::ModifyDatabase { name, options: self.database_options()? }
         } else {
             let owner = self.eat("FROM").then(|| self.name()).transpose()?;
             if self.exact {
@@ -56,43 +57,49 @@ impl Parser<'_> {
             } else {
                 _ = self.eat("AS")
             }
-            Definition::CreateDatabase { name, is_user, owner, space: self.database_options()? }
+            Definition::CreateDatabase { name, is_user, owner, options: self.database_options()? }
         }))
     }
 
-    fn database_options(&mut self) -> Result<Space> {
+    fn database_options(&mut self) -> Result<DatabaseOptions> {
         let mut rest = [self.token].into_iter().chain(self.lexer.clone()).take_while(|token| !token.is(";"));
-        let (mut space, password) = (Space::default(), rest.find(|token| token.is("PASSWORD")));
-        // A macro's text is kept, and a password must not be.
-        if let Some(word) = password.filter(|_| self.is_in_macro) {
-            return Err(word.at.unsupported("a password in a macro"));
+        let (mut options, word) = (DatabaseOptions::default(), rest.find(|token| token.is("PASSWORD")));
+        // The text of these is kept, and a password must not be.
+        if let Some(word) = word.filter(|_| self.is_in_macro || Lexer::new(self.request).token().is("USING"))
+        {
+            return Err(word.at.unsupported("a password in a macro or after USING"));
         }
         while !self.at_statement_end() {
             let at = self.token.at;
-            match self.database_option(&mut space) {
+            match self.database_option(&mut options) {
                 // What does not fit may be the rest of the password.
-                Err(_) if password.is_some_and(|word| word.offset <= self.token.offset) => {
-                    let error = at.error(Code::Syntax, "this option cannot be understood");
-                    return Err(error.hint("Put a password in double quotes unless it is one word."));
+                Err(_) if word.is_some_and(|word| word.offset <= self.token.offset) => {
+                    return Err(password::unreadable(at));
                 }
                 other => other?,
             }
             self.eat(",");
         }
-        Ok(space)
+        Ok(options)
     }
 
-    fn database_option(&mut self, space: &mut Space) -> Result<()> {
+    fn database_option(&mut self, options: &mut DatabaseOptions) -> Result<()> {
         if self.eat_any("PERM PERMANENT") {
-            space.perm = Some(self.bytes_of_space()?);
+            options.perm = Some(self.bytes_of_space()?);
         } else if self.eat("SPOOL") {
-            space.spool = Some(self.bytes_of_space()?);
+            options.spool = Some(self.bytes_of_space()?);
         } else if self.eat_any("TEMP TEMPORARY") {
-            space.temporary = Some(self.bytes_of_space()?);
+            options.temporary = Some(self.bytes_of_space()?);
         } else if self.eat("PASSWORD") {
             self.eat("=");
-            self.option_value()?;
+            options.password = Some(self.password()?);
             self.eat("FOR USER");
+        } else if self.eat("DEFAULT DATABASE") {
+            self.eat("=");
+            options.default_database = Some((!self.eat("NULL")).then(|| self.name()).transpose()?);
+        } else if self.eat("DEFAULT ROLE") {
+            self.eat("=");
+            options.default_role = Some(self.role_choice()?);
         } else if SETTINGS.iter().any(|setting| self.eat(setting)) {
             self.eat("=");
             self.option_value()?;
@@ -105,6 +112,43 @@ impl Parser<'_> {
             return Err(self.unexpected("an option such as PERM = 1e9"));
         }
         Ok(())
+    }
+
+    /// NULL is none.
+    fn password(&mut self) -> Result<Option<Secret>> {
+        let first = self.token;
+        self.option_value()?;
+        let written = &self.request[first.offset..self.consumed];
+        let password = match first.kind {
+            _ if written.eq_ignore_ascii_case("NULL") => return Ok(None),
+            Kind::QuotedName | Kind::Text if written == first.text && written.ends_with(&written[..1]) => {
+                let quote = &written[..1];
+                written[1..written.len() - 1].replace(&quote.repeat(2), quote)
+            }
+            // A parameter's value would be expected, and its marker stored.
+            _ if first.is_parameter() || written.starts_with([':', '(']) || written.contains(['"', '\'']) => {
+                String::new()
+            }
+            // A comment would cut it short.
+            _ if ["--", "/*"].iter().any(|mark| self.request[self.consumed..].starts_with(mark)) => {
+                String::new()
+            }
+            _ => written.to_owned(),
+        };
+        if !(1..=PASSWORD_BYTES_MAX).contains(&password.len()) {
+            return Err(password::unreadable(first.at));
+        }
+        Ok(Some(Secret(password)))
+    }
+
+    pub(super) fn role_choice(&mut self) -> Result<RoleChoice> {
+        Ok(if self.eat("ALL") {
+            RoleChoice::All
+        } else if self.eat_any("NONE NULL") {
+            RoleChoice::None
+        } else {
+            RoleChoice::One(self.name()?)
+        })
     }
 
     fn bytes_of_space(&mut self) -> Result<Expr> {

@@ -11,6 +11,7 @@ mod dml;
 mod expression;
 mod keywords;
 mod object;
+mod password;
 mod primary;
 mod query;
 mod session;
@@ -23,6 +24,7 @@ mod types;
 use rowhash_core::exact::Extension;
 use rowhash_core::{Code, Error, Result};
 
+pub use self::password::without_passwords;
 pub use self::types::is_type_name;
 use crate::ast::{Expr, Name, Position, Statement, TableName};
 use crate::lexer::{Kind, Lexer, Token};
@@ -41,10 +43,11 @@ pub fn parse_in_mode(request: &str, exact: bool) -> Result<Vec<Statement>> {
             .hint("Split it, or put the rows in a file and use `rowhash load`."));
     }
     let mut parser = Parser { exact, ..Parser::new(request) };
-    if parser.sees("USING") {
-        return Ok(vec![parser.using()?]);
-    }
-    parser.statements(|token| token.kind == Kind::End, Parser::statement)
+    let statements = match parser.sees("USING") {
+        true => parser.using().map(|using| vec![using]),
+        false => parser.statements(|token| token.kind == Kind::End, Parser::statement),
+    };
+    statements.map_err(|error| password::discreet(error, request))
 }
 
 /// Parses the stored text of a CHECK.
