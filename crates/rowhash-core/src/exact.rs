@@ -66,6 +66,8 @@ pub enum Extension {
     LongInterval,
     ForeignTypeName,
     ForeignFunction,
+    NoLength,
+    TableBeforeColumns,
 }
 
 impl Extension {
@@ -101,6 +103,8 @@ impl Extension {
             Self::LongInterval => (Code::Syntax, "an interval with more than four leading digits"),
             Self::ForeignTypeName => (Code::Syntax, "this name for a type"),
             Self::ForeignFunction => (Code::Syntax, "this function"),
+            Self::NoLength => (Code::Syntax, "VARCHAR or VARBYTE without a length"),
+            Self::TableBeforeColumns => (Code::Syntax, "CREATE INDEX with the table before the columns"),
         };
         Error::new(code, format!("Teradata does not accept {what}")).hint("SET SESSION EXACT OFF accepts it.")
     }

@@ -8,7 +8,7 @@ use rowhash_core::exact::Extension;
 use rowhash_core::{Code, Result};
 
 use super::Parser;
-use crate::ast::{Conversion, ConversionForm, Expr, ExprKind, Operator, Phrases, Position, Set, Test};
+use crate::ast::{Conversion, Expr, ExprKind, Operator, Position, Set, Test};
 use crate::lexer::Kind;
 
 const CHAIN_TERMS_MAX: usize = 20_000;
@@ -307,10 +307,7 @@ impl Parser<'_> {
             operand = self.converted(operand, pending)?;
             let kind = if self.eat("::") {
                 self.extension(Extension::DoubleColon, at)?;
-                let mut phrases = Phrases::default();
-                self.type_phrase(&mut phrases)?;
-                let conversion = Conversion::new(ConversionForm::Cast, phrases).into();
-                ExprKind::Convert { operand: operand.into(), conversion }
+                self.double_colon(operand)?
             } else {
                 ExprKind::Temporal(self.temporal_suffix(operand)?.into())
             };

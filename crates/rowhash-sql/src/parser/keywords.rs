@@ -33,6 +33,7 @@ pub fn unsupported(token: Token) -> Option<&'static str> {
         ("EXPAND", "EXPAND ON"),
         ("INTO", "SELECT INTO"),
         ("PIVOT", "PIVOT"),
+        ("RETURNING", "RETURNING"),
         ("UNPIVOT", "UNPIVOT"),
     ];
     FEATURES.iter().find(|(word, _)| token.is(word)).map(|&(_, feature)| feature)

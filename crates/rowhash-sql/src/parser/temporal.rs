@@ -11,6 +11,9 @@ use super::Parser;
 use crate::ast::{Expr, ExprKind, Operator, Temporal, Zone};
 use crate::lexer::Kind;
 
+/// Of an INTERVAL with no fields, which then holds the time between any two dates.
+const DAYS_DIGITS: u8 = 7;
+
 impl Parser<'_> {
     /// Takes a literal, an EXTRACT or a function of the clock such as CURRENT_TIME(0), if one comes next.
     pub(super) fn temporal(&mut self) -> Result<Option<Temporal>> {
@@ -85,12 +88,21 @@ impl Parser<'_> {
         if self.sees("PERIOD") {
             return Err(self.token.at.unsupported("the type PERIOD"));
         }
+        let at = self.token.at;
         if self.eat("INTERVAL") {
-            return Ok(Some(DataType::Interval(self.interval_fields()?)));
+            if self.exact || Unit::ALL.iter().any(|unit| self.token.is(unit.name())) {
+                return Ok(Some(DataType::Interval(self.interval_fields()?)));
+            }
+            let (precision, fraction) = (DAYS_DIGITS, FRACTION_MAX);
+            let widest = IntervalType { first: Unit::Day, last: Unit::Second, precision, fraction };
+            return Ok(Some(DataType::Interval(widest)));
         }
         let Some(dated) = self.choose(&[("TIME", false), ("TIMESTAMP", true)]) else { return Ok(None) };
         let precision = self.fraction(FRACTION_MAX)?;
         let zoned = self.eat("WITH TIME ZONE");
+        if !zoned && self.eat("WITHOUT TIME ZONE") {
+            self.extension(Extension::ForeignTypeName, at)?;
+        }
         Ok(Some(if dated {
             DataType::Timestamp { precision, zoned }
         } else {

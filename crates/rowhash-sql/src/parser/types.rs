@@ -4,13 +4,14 @@
 
 use rowhash_core::exact::Extension;
 use rowhash_core::table::CharacterSet;
+use rowhash_core::temporal::FRACTION_MAX;
 use rowhash_core::{Code, Collation, DataType, Result};
 
 use super::Parser;
 use crate::ast::Phrases;
 use crate::lexer::Kind;
 
-const UNSUPPORTED_TYPES: &str = "ARRAY BOOLEAN DATASET JSON MBR PERIOD ST_GEOMETRY VARRAY XML";
+const UNSUPPORTED_TYPES: &str = "ARRAY DATASET JSON MBR PERIOD ST_GEOMETRY VARRAY XML";
 const TEMPORAL_TYPES: &str = "INTERVAL TIME TIMESTAMP";
 const TITLE_CHARACTERS_MAX: usize = 256;
 
@@ -61,6 +62,10 @@ const TYPES: &[(&str, Family)] = &[
     ("BINARY LARGE OBJECT", Family::Large(var_byte)),
     ("BYTE", Family::Fixed(|length| DataType::Byte { length })),
     ("TINYINT", Family::Foreign(DataType::ByteInt)),
+    ("BOOLEAN", Family::Foreign(DataType::ByteInt)),
+    ("BOOL", Family::Foreign(DataType::ByteInt)),
+    ("TIMESTAMPTZ", Family::Foreign(DataType::Timestamp { precision: FRACTION_MAX, zoned: true })),
+    ("TIMETZ", Family::Foreign(DataType::Time { precision: FRACTION_MAX, zoned: true })),
     ("INT2", Family::Foreign(DataType::SmallInt)),
     ("INT4", Family::Foreign(DataType::Integer)),
     ("INT8", Family::Foreign(DataType::BigInt)),
@@ -121,8 +126,8 @@ impl Parser<'_> {
             Family::Number if self.eat("( * )") || !self.sees("(") => DataType::Number,
             Family::Number => self.parenthesized(Self::fixed_number)?,
             Family::Float => self.length(54).map(|_| DataType::Float)?,
-            Family::Varying(_) if !self.sees("(") => {
-                return Err(self.unexpected("a length, as in VARCHAR(100)"));
+            Family::Varying(of) if !self.sees("(") => {
+                self.extension(Extension::NoLength, at).map(|()| of(DataType::LENGTH_MAX))?
             }
             Family::Fixed(of) | Family::Varying(of) => of(self.length(DataType::LENGTH_MAX)?),
             Family::Large(of) if self.sees("(") => of(self.parenthesized(Self::large_length)?),

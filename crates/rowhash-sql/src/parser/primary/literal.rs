@@ -78,6 +78,27 @@ impl Parser<'_> {
         let conversion = Conversion::new(ConversionForm::Cast, phrases).into();
         Ok(ExprKind::Convert { operand: Expr { kind, at }.into(), conversion })
     }
+
+    /// The type after `::`. Drivers that put values into the text write bytes, timestamps and decimals this way, and
+    /// Teradata's reading, an error or DECIMAL(5,0), would lose them.
+    pub(in crate::parser) fn double_colon(&mut self, mut operand: Expr) -> Result<ExprKind> {
+        let mut phrases = Phrases::default();
+        if let ExprKind::Text(text) = &mut operand.kind {
+            let digits = text.strip_prefix("\\x").filter(|it| it.len().is_multiple_of(2));
+            if let Some(digits) = digits.filter(|_| self.sees("BYTEA")) {
+                operand.kind = ExprKind::Bytes(bytes(digits, operand.at)?);
+            } else if self.token.is_any("TIMESTAMP TIMESTAMPTZ") {
+                *text = text.replacen('T', " ", 1);
+            }
+        }
+        if !self.peek(1).is("(") && self.eat_any("DECIMAL NUMERIC") {
+            phrases.data_type = Some(DataType::Number);
+        } else {
+            self.type_phrase(&mut phrases)?;
+        }
+        let conversion = Conversion::new(ConversionForm::Cast, phrases).into();
+        Ok(ExprKind::Convert { operand: operand.into(), conversion })
+    }
 }
 
 /// An odd digit at the end is the high half of a byte.

@@ -2,7 +2,8 @@
 //!
 //! Invariant: only a literal is taken for a constant DEFAULT, so no value is frozen by mistake.
 
-use rowhash_core::{Code, Result};
+use rowhash_core::exact::Extension;
+use rowhash_core::{Code, DataType, Result};
 
 use super::{BARRED_FROM_ROWS, CONSTRAINTS};
 use crate::ast::{
@@ -16,6 +17,9 @@ use crate::parser::Parser;
 const PHRASES: &str = "CASESPECIFIC CHECK COMPRESS CONSTRAINT CS DEFAULT FORMAT GENERATED NO NOT NULL PRIMARY \
     REFERENCES TITLE UC UNIQUE UPPERCASE WITH";
 
+const SERIALS: &[(&str, DataType)] =
+    &[("SMALLSERIAL", DataType::SmallInt), ("SERIAL", DataType::Integer), ("BIGSERIAL", DataType::BigInt)];
+
 impl Parser<'_> {
     /// Constraints on the column go to `table`.
     pub(in crate::parser) fn column_definition(&mut self, table: &mut Elements) -> Result<ColumnDefinition> {
@@ -25,11 +29,15 @@ impl Parser<'_> {
             || self.sees("CHARACTER SET")
             || self.sees("CHAR SET");
         let mut phrases = Phrases::default();
-        if !is_untyped {
+        let (at, mut identity) = (self.token.at, None);
+        if let Some(data_type) = self.choose(SERIALS) {
+            self.extension(Extension::ForeignTypeName, at)?;
+            (phrases.data_type, identity) = (Some(data_type), Some(plain_identity(false, at)));
+        } else if !is_untyped {
             self.type_phrase(&mut phrases)?;
         }
         let mut column =
-            ColumnDefinition { name, phrases, nullable: None, default: None, identity: None, compress: None };
+            ColumnDefinition { name, phrases, nullable: None, default: None, identity, compress: None };
         while self.column_constraint(&column.name, table)? || self.column_phrase(&mut column)? {}
         Ok(column)
     }
@@ -134,8 +142,7 @@ impl Parser<'_> {
             return Err(at.unsupported("a generated column other than an identity"));
         }
         self.expect("AS IDENTITY")?;
-        let mut identity =
-            IdentityPhrase { always, start: None, increment: None, min: None, max: None, cycle: false, at };
+        let mut identity = plain_identity(always, at);
         if self.eat("(") {
             while !self.eat(")") {
                 self.identity_option(&mut identity)?;
@@ -163,6 +170,10 @@ impl Parser<'_> {
         let sign = self.choose(&[("-", -1), ("+", 1)]).unwrap_or(1);
         once(slot, sign * self.number::<i128>("a whole number", |_| true)?, phrase, at)
     }
+}
+
+fn plain_identity(always: bool, at: Position) -> IdentityPhrase {
+    IdentityPhrase { always, start: None, increment: None, min: None, max: None, cycle: false, at }
 }
 
 fn once<T>(slot: &mut Option<T>, value: T, phrase: &str, at: Position) -> Result<()> {

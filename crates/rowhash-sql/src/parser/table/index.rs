@@ -1,6 +1,7 @@
 //! Index clauses, CREATE INDEX, DROP INDEX and PARTITION BY.
 
 use rowhash_core::Result;
+use rowhash_core::exact::Extension;
 
 use crate::ast::{Alteration, Elements, Key, KeyKind, KeyOrder, PartitionLevel, RowExpression, Statement};
 use crate::parser::Parser;
@@ -26,11 +27,6 @@ impl Parser<'_> {
         let at = self.token.at;
         let Some(kind) = self.choose(SECONDARY) else { return Ok(None) };
         let name = (!self.sees("(") && !self.sees("ALL")).then(|| self.name()).transpose()?;
-        if self.sees("ON") {
-            return Err(self
-                .unexpected("'('")
-                .hint("The columns come first: CREATE INDEX name (a, b) ON t."));
-        }
         let all = self.eat("ALL");
         let (columns, order) = (self.list(Self::name)?, self.index_order()?);
         if self.eat("WITH") {
@@ -51,6 +47,18 @@ impl Parser<'_> {
 
     pub(super) fn create_index(&mut self) -> Result<Statement> {
         self.expect("CREATE")?;
+        let (at, words) = (self.token.at, if self.sees("UNIQUE") { 2 } else { 1 });
+        if self.peek(words + 1).is("ON")
+            && let Some(kind) = self.choose(SECONDARY)
+        {
+            self.extension(Extension::TableBeforeColumns, at)?;
+            let name = self.name()?;
+            self.advance();
+            let table = self.table_name()?;
+            let keys = vec![Key::new(kind, Some(name), self.list(Self::name)?, at)];
+            let changes = vec![Alteration::Add(Elements { keys, ..Elements::default() })];
+            return Ok(Statement::AlterTable { table, changes });
+        }
         let keys = self
             .separated(",", |parser| parser.secondary_index()?.ok_or_else(|| parser.unexpected("INDEX")))?;
         self.alteration_on(Alteration::Add(Elements { keys, ..Elements::default() }))
