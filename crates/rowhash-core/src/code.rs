@@ -2,7 +2,7 @@
 
 /// An error's number. Scripts test these, so they are Teradata's wherever it has one; numbers from
 /// 9900 up are ours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum_macros::FromRepr)]
 #[repr(u16)]
 pub enum Code {
     BadSquareRoot = 2603,
@@ -145,9 +145,20 @@ pub enum Code {
     ShuttingDown = 9909,
     /// A client took too long, or its connection broke.
     Disconnected = 9910,
-    /// No prepared statement, portal, savepoint, setting or session has that name or number.
+    /// No setting or session has that name or number.
     NoSuchHandle = 9911,
     HandleExists = 9912,
+    NoSuchStatement = 9913,
+    StatementExists = 9914,
+    NoSuchPortal = 9915,
+    PortalExists = 9916,
+    NoSuchSavepoint = 9917,
+    /// A prepared statement's result has other columns than the client was told.
+    ResultChanged = 9918,
+    /// A change in a READ ONLY transaction.
+    ReadOnly = 9919,
+    /// The statement cannot run inside a transaction.
+    TransactionActive = 9920,
     /// A fault in rowhash itself.
     Internal = 9999,
 }
