@@ -3,9 +3,9 @@
 //! Invariant: a file's bytes are durable only after [`DiskFile::sync`], and its name only after
 //! [`Disk::sync_directory`].
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -51,7 +51,7 @@ pub trait DiskFile: Send {
 
 pub type DiskLock = Box<dyn Send + Sync>;
 
-/// The operating system's files.
+/// The operating system's files. Those that it creates, and its directories, are private to their owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OsDisk {
     Durable,
@@ -67,9 +67,16 @@ const PIECE_BYTES: usize = 16 << 10;
 
 struct OsFile(File, OsDisk);
 
+/// Creates a file that only its owner can use, whatever the umask allows.
+fn private() -> OpenOptions {
+    let mut options = File::options();
+    options.create(true).mode(0o600);
+    options
+}
+
 impl Disk for OsDisk {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OsFile(File::create(path)?, *self)))
+        Ok(Box::new(OsFile(private().write(true).truncate(true).open(path)?, *self)))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -77,7 +84,7 @@ impl Disk for OsDisk {
     }
 
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
@@ -121,7 +128,7 @@ impl Disk for OsDisk {
     }
 
     fn try_lock(&self, path: &Path) -> io::Result<Option<DiskLock>> {
-        let file = File::options().create(true).append(true).open(path)?;
+        let file = private().append(true).open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Box::new(file))),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -10,11 +10,13 @@ use rowhash::{BucketBits, LoadOptions, Options};
 use rowhash_core::AmpMap;
 
 use super::output::Format;
+use super::serve::Serve;
 
 const EXAMPLES: &str = "\
 Examples:
   rowhash demo                                Load generated data and explain some queries
   rowhash load sales orders orders.csv        Load a file into a table of the database in ./sales
+  rowhash serve sales                         Serve it to psql and other clients on 127.0.0.1:5433
   rowhash sales -c 'SELECT COUNT(*) FROM orders'
   rowhash sales --format csv < report.sql > report.csv";
 
@@ -70,6 +72,8 @@ pub enum Command {
     },
     /// Load CSV, TSV or Parquet files into a table, all or nothing
     Load(Load),
+    /// Serve a database to PostgreSQL's clients
+    Serve(Serve),
     /// Verify every stored file and row of a database
     Check {
         /// The database, which must exist
@@ -77,7 +81,7 @@ pub enum Command {
         directory: PathBuf,
     },
     // Taken for a DIR, one of these names would quietly make a database.
-    #[command(name = "serve", aliases = ["advise", "bteq", "fastload"], hide = true)]
+    #[command(name = "advise", aliases = ["bteq", "fastload"], hide = true)]
     #[command(disable_help_flag = true)]
     Reserved {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -131,7 +135,7 @@ impl Arguments {
         let refuse = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         match arguments.command {
             Some(Command::Reserved { .. }) => refuse(
-                "this version has no serve, advise, bteq or fastload command; \
+                "this version has no advise, bteq or fastload command; \
                  put ./ before a DIR of such a name",
             ),
             Some(_) if ["directory", "sql", "file", "format", "timer", "exact"].into_iter().any(given) => {
@@ -173,7 +177,7 @@ impl DatabaseArguments {
     }
 }
 
-fn count(max: usize) -> RangedU64ValueParser<usize> {
+pub fn count(max: usize) -> RangedU64ValueParser<usize> {
     (1..=max as u64).into()
 }
 
@@ -183,7 +187,7 @@ fn bucket_bits() -> impl TypedValueParser<Value = BucketBits> {
 }
 
 /// K, KB and KiB all mean 1,024 bytes.
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     let text = text.to_ascii_uppercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);

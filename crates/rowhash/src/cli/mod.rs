@@ -7,6 +7,7 @@ mod arguments;
 mod check;
 mod demo;
 mod output;
+mod serve;
 mod shell;
 
 use std::fmt::Display;
@@ -58,6 +59,7 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
             Shell::new(session, arguments.format, arguments.timer).run(scripts)
         }
         Some(Command::Load(load)) => run_load(load, &options),
+        Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
         Some(Command::Check { directory }) => check::run(directory, &options),
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
         Some(Command::Reserved { .. }) => unreachable!("the command line refuses reserved names"),

@@ -64,7 +64,7 @@ fn a_wrong_command_line_gives_status_2_and_creates_nothing() {
         "demo --scale 0",
         "load db t",
         "load db t a.csv --delimiter ab",
-        "serve db --listen 127.0.0.1:5433",
+        "serve db --listen 5433",
         "serve",
         "bteq",
         "fastload",

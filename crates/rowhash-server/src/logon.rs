@@ -1,0 +1,98 @@
+//! Has a client prove who it is.
+//!
+//! Invariant: a user that does not exist, or has no password, gets the same messages as one whose password is
+//! wrong. Only the server's log tells them apart.
+
+mod scram;
+mod startup;
+mod throttle;
+
+use std::time::Instant;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use pgwire::messages::PgWireBackendMessage;
+use pgwire::messages::startup::Authentication;
+use ring::hmac;
+use ring::rand::{SecureRandom, SystemRandom};
+use rowhash_core::object::{DBC, name_key};
+use rowhash_core::{Code, Error, Result};
+use rowhash_engine::{Client, Database, Session};
+
+use self::scram::{Exchange, Verifier};
+pub use self::startup::{Opening, Startup, open};
+pub use self::throttle::Throttle;
+use crate::link::{Link, TICK};
+use crate::log::quoted;
+use crate::server::Shared;
+use crate::wire::{Fields, Wire};
+
+/// Everything up to AuthenticationOk, which is the caller's to send.
+pub fn authenticate(wire: &mut Wire, link: &Link, shared: &Shared, startup: &Startup) -> Result<Session> {
+    let (Shared { database, config, throttle, .. }, user) = (shared, &startup.user);
+    let stored = |user| database.verifier(user).as_deref().and_then(Verifier::parse);
+    // Every spelling of a real user's name gives one salt, so the same must hold for the rest.
+    let folded = name_key(user);
+    let (real, mock) = (stored(user), Verifier::mock(&folded, stored(DBC).as_ref()));
+
+    let binding = config.tls.as_ref().filter(|_| wire.is_encrypted()).and_then(|tls| tls.binding.as_deref());
+    let mechanisms = binding.map(|_| scram::BOUND).into_iter().chain([scram::PLAIN]);
+    ask(wire, Authentication::SASL(mechanisms.map(String::from).collect()))?;
+    let body = wire.receive_password()?;
+    let mut fields = Fields(&body);
+    let (mechanism, first) = (fields.text()?, fields.value()?.unwrap_or_default());
+    fields.end()?;
+    let nonce = BASE64_STANDARD.encode(random(18)?);
+    let exchange = Exchange::start(real.as_ref().unwrap_or(&mock), mechanism, binding, first, &nonce)?;
+    ask(wire, Authentication::SASLContinue(exchange.challenge.clone().into()))?;
+    let signature = exchange.finish(&wire.receive_password()?)?;
+
+    let until = Instant::now() + throttle.count(link.peer.ip(), &folded, signature.is_some());
+    while Instant::now() < until {
+        link.check()?;
+        std::thread::sleep(TICK);
+    }
+    let refuse = |why: &str| {
+        tracing::warn!(client = %link.peer, user = %quoted(user), "logon refused: {why}");
+        Error::new(Code::BadLogon, "the user name or password is not valid")
+    };
+    let signature = signature.ok_or_else(|| {
+        refuse(if real.is_some() { "wrong password" } else { "no such user, or no password" })
+    })?;
+    let program = startup.parameters.get("application_name").cloned().unwrap_or_default();
+    let client = Client { address: Some(link.peer), program, is_encrypted: wire.is_encrypted() };
+    let session = database.session_of(user, client);
+    // The name may be somebody else's by now.
+    if stored(user) != real {
+        return Err(refuse("the password has just changed"));
+    }
+    let session = session?;
+    ask(wire, Authentication::SASLFinal(signature.into()))?;
+    Ok(session)
+}
+
+fn ask(wire: &mut Wire, request: Authentication) -> Result<()> {
+    wire.send(PgWireBackendMessage::Authentication(request))
+}
+
+/// A new password of 24 letters and digits, which needs no quoting in a URL or a shell.
+pub fn generate_password() -> Result<String> {
+    let text = BASE64_URL_SAFE_NO_PAD.encode(random(48)?);
+    Ok(text.chars().filter(char::is_ascii_alphanumeric).take(24).collect())
+}
+
+pub fn has_password(database: &Database, user: &str, password: &str) -> bool {
+    database.verifier(user).as_deref().and_then(Verifier::parse).is_some_and(|it| it.matches(password))
+}
+
+pub fn random(bytes: usize) -> Result<Vec<u8>> {
+    let mut random = vec![0; bytes];
+    let outcome = SystemRandom::new().fill(&mut random);
+    outcome.map(|()| random).map_err(|_| Error::new(Code::Internal, "the system gives no random numbers"))
+}
+
+/// Takes a time that does not depend on where they differ.
+pub fn is_same(secret: &[u8], guess: &[u8]) -> bool {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, &[]);
+    hmac::verify(&key, secret, hmac::sign(&key, guess).as_ref()).is_ok()
+}
