@@ -55,7 +55,11 @@ impl<'a> Load<'a> {
         table: &Arc<TableDef>,
     ) -> Result<Self> {
         Ok(Self {
-            writer: Writer::with_constraints(database, Constraints::of(table, Some(&transaction.catalog()))?),
+            writer: Writer::new(
+                database,
+                &transaction,
+                Constraints::of(table, Some(&transaction.catalog()))?,
+            ),
             transaction,
             loan,
         })

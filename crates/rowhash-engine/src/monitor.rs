@@ -1,11 +1,33 @@
 //! What each session is doing, and what its requests cost.
+//!
+//! A session writes only to its own [`Watch`], under a mutex that others take just to list sessions. It
+//! hands its finished requests to the [`log`] some hundreds at a time.
+//!
+//! Invariant: no text is kept or traced before its passwords have been blanked.
 
+mod log;
+mod work;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 
-use rowhash_core::{Error, Interrupt, Result};
+use rowhash_core::interrupt::Cause;
+use rowhash_core::rights::Id;
+use rowhash_core::{AmpId, Code, Error, Interrupt, Result};
 use rowhash_plan::{Profile, SessionState};
+use rowhash_sql::without_passwords;
 
-use crate::{Activity, Database};
+pub use self::log::{Batch, Entry};
+use self::log::{Log, SLOW_MICROS};
+use self::work::Work;
+use crate::transaction::clock;
+use crate::{Activity, Database, Session, lock};
+
+/// Of a request's text, and of an error's. Teradata's log keeps at most this many characters.
+pub const TEXT_BYTES_MAX: usize = 10_000;
 
 /// Who is at the other end of a session.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +36,13 @@ pub struct Client {
     pub address: Option<SocketAddr>,
     pub program: String,
     pub is_encrypted: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Logon {
+    pub client: Client,
+    /// Microseconds since 1970-01-01 UTC.
+    pub at: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,40 +59,269 @@ pub enum State {
 #[derive(Default)]
 pub struct Watch {
     pub interrupt: Interrupt,
+    state: AtomicU8,
+    /// `None` for a transaction that belongs to no session.
+    listed: Option<Box<Listed>>,
+}
+
+struct Listed {
+    monitor: Arc<Monitor>,
+    number: u32,
+    wake: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+    notes: Mutex<Notes>,
+}
+
+struct Notes {
+    /// The finished requests that the log does not have yet.
+    batch: Batch,
+    running: Option<Entry>,
+    /// Of the running request.
+    text: String,
+    has_password: bool,
+    work: Work,
+    requests: u64,
+    in_transaction: bool,
+}
+
+/// One open session at one moment.
+pub struct Sighting {
+    pub session: Arc<SessionState>,
+    pub logon: Arc<Logon>,
+    pub state: State,
+    pub in_transaction: bool,
+    /// How many requests it has started.
+    pub requests: u64,
+    /// The request that is running, with its text.
+    pub running: Option<(Entry, String)>,
 }
 
 impl Watch {
-    pub fn register(database: &Database, session: &SessionState, client: Client) -> std::sync::Arc<Self> {
-        Default::default()
+    pub fn register(database: &Database, session: &SessionState, mut client: Client) -> Arc<Self> {
+        client.program.truncate(client.program.floor_char_boundary(1024));
+        let notes = Notes {
+            batch: Batch::new(session.clone().into(), Logon { client, at: clock() }.into()),
+            running: None,
+            text: String::new(),
+            has_password: false,
+            work: Work::new(database.amp_map().amp_count()),
+            requests: 0,
+            in_transaction: false,
+        };
+        let (monitor, number) = (database.monitor().clone(), session.number);
+        let listed = Some(Listed { monitor, number, wake: Mutex::default(), notes: notes.into() }.into());
+        let watch = Arc::new(Self { interrupt: Interrupt::default(), state: AtomicU8::default(), listed });
+        lock(&database.monitor().sessions).insert(number, Arc::downgrade(&watch));
+        watch
     }
 
-    pub fn set_state(&self, state: State) {}
+    pub fn set_state(&self, state: State) {
+        self.state.store(state as u8, Relaxed);
+    }
 
     /// A request's text is about to be parsed or run. Passwords in it are never kept.
-    pub fn start(&self, text: &str, session: &std::sync::Arc<SessionState>) {}
+    pub fn start(&self, text: &str, session: &Arc<SessionState>) {
+        let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() else { return };
+        let (blanked, notes) = (without_passwords(text), &mut *lock(notes));
+        notes.end(monitor, None);
+        notes.follow(monitor, session);
+        notes.text.clear();
+        notes.text.push_str(cut(&blanked));
+        notes.has_password = matches!(blanked, Cow::Owned(_));
+        notes.work.clear();
+        notes.requests += 1;
+        notes.running = Some(Entry::new(monitor.requests.fetch_add(1, Relaxed) + 1, notes.requests, clock()));
+        self.set_state(State::Active);
+    }
 
     /// A program of the current request has run to its end.
-    pub fn note(&self, profile: &Profile) {}
+    pub fn note(&self, profile: &Profile) {
+        self.measure(|entry, work| {
+            entry.steps = entry.steps.saturating_add(profile.steps.len() as u32);
+            for step in &profile.steps {
+                entry.rows_read += step.rows_read;
+                entry.rows_moved += step.rows_moved;
+                work.add_all(&step.rows_per_amp);
+            }
+        });
+    }
+
+    /// The current request uses this AMP, or with `None` all of them.
+    pub fn activate(&self, amp: Option<AmpId>) {
+        self.measure(|_, work| work.activate(amp));
+    }
+
+    /// The current request has stored or deleted rows on this AMP.
+    pub(crate) fn note_changed(&self, amp: AmpId, rows: u64) {
+        self.measure(|_, work| work.add(amp, rows));
+    }
 
     /// One statement has ended, or with `None`, a query has given `rows` more rows.
-    pub fn count(&self, activity: Option<Activity>, rows: u64) {}
+    pub fn count(&self, activity: Option<Activity>, rows: u64) {
+        self.measure(|entry, _| match activity {
+            Some(activity) => entry.rows_changed += activity.rows(),
+            None => entry.rows += rows,
+        });
+    }
 
     /// Ends what [`Self::start`] started, if anything. So does the next start.
-    pub fn end(&self, error: Option<&Error>, in_transaction: bool) {}
+    pub fn end(&self, error: Option<&Error>, in_transaction: bool) {
+        let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() else { return };
+        let mut notes = lock(notes);
+        notes.end(monitor, error);
+        notes.in_transaction = in_transaction;
+        self.set_state(State::Idle);
+    }
+
+    /// Shows the settings that a request has changed, without waiting for the next to start.
+    pub fn follow(&self, session: &Arc<SessionState>) {
+        if let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() {
+            lock(notes).follow(monitor, session);
+        }
+    }
+
+    fn measure(&self, add: impl FnOnce(&mut Entry, &mut Work)) {
+        if let Some(listed) = &self.listed
+            && let Notes { running: Some(entry), work, .. } = &mut *lock(&listed.notes)
+        {
+            add(entry, work);
+        }
+    }
+
+    fn sight(&self) -> Option<Sighting> {
+        let notes = lock(&self.listed.as_ref()?.notes);
+        let states = [State::Idle, State::Active, State::Blocked, State::Queued];
+        Some(Sighting {
+            session: notes.batch.session.clone(),
+            logon: notes.batch.logon.clone(),
+            state: states[usize::from(self.state.load(Relaxed))],
+            in_transaction: notes.in_transaction,
+            requests: notes.requests,
+            running: notes.running.map(|entry| (entry, notes.text.clone())),
+        })
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        let notes = &mut *lock(&self.notes);
+        if notes.running.is_some() {
+            let error = Error::new(Code::Disconnected, "the session ended during the request");
+            notes.end(&self.monitor, Some(&error));
+        }
+        self.monitor.log.take_all(&mut notes.batch);
+        lock(&self.monitor.sessions).remove(&self.number);
+    }
+}
+
+impl Notes {
+    fn follow(&mut self, monitor: &Monitor, session: &Arc<SessionState>) {
+        if !Arc::ptr_eq(&self.batch.session, session) {
+            monitor.log.take_all(&mut self.batch);
+            self.batch.session = session.clone();
+        }
+    }
+
+    fn end(&mut self, monitor: &Monitor, error: Option<&Error>) {
+        let Some(mut entry) = self.running.take() else { return };
+        entry.micros = clock().saturating_sub(entry.start).max(0);
+        entry.error = error.map_or(0, Error::number);
+        entry.load = self.work.total();
+        // A message can quote the request.
+        let message = error.filter(|_| !self.has_password).map(|error| error.parts().0).unwrap_or_default();
+        trace(&entry, &self.batch.session, &self.text, cut(&message));
+        monitor.log.add(&mut self.batch, entry, &self.text, cut(&message));
+    }
+}
+
+/// Text is written as `Debug` shows it, so that none can forge a line or move a terminal's cursor.
+fn trace(entry: &Entry, session: &SessionState, text: &str, message: &str) {
+    macro_rules! event {
+        ($level:ident, $what:literal) => {
+            tracing::$level!(
+                session = session.number,
+                user = ?session.user,
+                micros = entry.micros,
+                rows = entry.rows + entry.rows_changed,
+                error = (entry.error != 0).then_some(entry.error),
+                cause = (!message.is_empty()).then_some(tracing::field::debug(message)),
+                ?text,
+                $what
+            )
+        };
+    }
+    if [Code::Internal, Code::Damaged, Code::Io].iter().any(|&code| code as u16 == entry.error) {
+        event!(error, "failed request");
+    } else if entry.micros >= SLOW_MICROS {
+        event!(info, "slow request");
+    } else {
+        event!(debug, "request");
+    }
+}
+
+fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(TEXT_BYTES_MAX)]
+}
+
+impl Session {
+    /// `wake` is called, on any thread, once the session has been aborted. It should make the session's owner
+    /// drop it, which is what frees the locks of an idle session.
+    pub fn on_abort(&self, wake: impl Fn() + Send + Sync + 'static) {
+        let watch = &self.context.watch;
+        let Some(listed) = &watch.listed else { return };
+        let mut slot = lock(&listed.wake);
+        let wake = slot.insert(Box::new(wake));
+        if watch.interrupt.cause() == Some(Cause::Aborted) {
+            wake();
+        }
+    }
 }
 
 impl Database {
     /// The user of a session that is open.
-    pub(crate) fn user_of_session(&self, number: u32) -> Option<String> {
-        todo!()
+    pub(crate) fn user_of_session(&self, number: u32) -> Option<Id> {
+        Some(self.monitor().watch(number)?.sight()?.session.user_id)
     }
 
-    /// Raises [`rowhash_core::interrupt::Cause::Aborted`] in it. Rights are the caller's job.
+    /// Raises [`Cause::Aborted`] in it. Rights are the caller's job.
     pub(crate) fn abort_session(&self, number: u32) -> Result<()> {
-        todo!()
+        let watch = self.monitor().watch(number).ok_or_else(|| {
+            Error::new(Code::BadArgument, format!("there is no session {number}"))
+                .hint("DBC.SessionInfoV lists the open sessions.")
+        })?;
+        watch.interrupt.raise(Cause::Aborted);
+        tracing::info!(session = number, "session aborted");
+        watch.listed.iter().for_each(|listed| lock(&listed.wake).iter().for_each(|wake| wake()));
+        Ok(())
     }
 }
 
 /// A database's open sessions and its query log.
 #[derive(Default)]
-pub struct Monitor {}
+pub struct Monitor {
+    sessions: Mutex<BTreeMap<u32, Weak<Watch>>>,
+    requests: AtomicU64,
+    log: Log,
+}
+
+impl Monitor {
+    /// In the order of their numbers.
+    pub fn sessions(&self) -> Vec<Sighting> {
+        self.watches().iter().filter_map(|watch| watch.sight()).collect()
+    }
+
+    /// The finished requests that are still known, in no order.
+    pub fn batches(&self) -> Vec<Arc<Batch>> {
+        for listed in self.watches().iter().filter_map(|watch| watch.listed.as_ref()) {
+            self.log.take_all(&mut lock(&listed.notes).batch);
+        }
+        self.log.batches()
+    }
+
+    fn watch(&self, number: u32) -> Option<Arc<Watch>> {
+        lock(&self.sessions).get(&number)?.upgrade()
+    }
+
+    fn watches(&self) -> Vec<Arc<Watch>> {
+        lock(&self.sessions).values().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -10,6 +10,7 @@ mod deadlock;
 mod directory;
 mod identity;
 mod maintenance;
+pub mod space;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -66,6 +67,7 @@ pub struct Store {
     pub disk: Arc<dyn Disk>,
     pub directory: PathBuf,
     pub amp_map: Arc<AmpMap>,
+    pub space: space::Space,
     amps: Vec<Box<dyn AmpHandle>>,
     current: RwLock<Arc<Snapshot>>,
     log: Log,
@@ -154,6 +156,7 @@ impl Store {
             disk,
             directory: directory.into(),
             amp_map,
+            space: space::Space::default(),
             current: RwLock::new(snapshot.into()),
             log,
             recording: RwLock::default(),

@@ -9,6 +9,7 @@
 
 mod catalog;
 mod locking;
+mod space;
 mod view;
 
 use std::collections::BTreeSet;
@@ -19,13 +20,16 @@ use rowhash_amp::{AmpHandle, Change, Shard, TransactionId};
 use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
 
 pub use self::catalog::StatementCatalog;
+use self::space::Charge;
+pub use self::space::Limit;
 use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;
 use crate::monitor::Watch;
-use crate::snapshot::{CatalogChange, Snapshot};
+use crate::snapshot::{CatalogChange, Entry, Snapshot};
 use crate::statistics::Statistics;
 use crate::store::Store;
+use crate::store::space::{bytes_of_rows, table_bytes};
 use crate::workspace::Workspace;
 use crate::{Database, lock};
 
@@ -58,6 +62,9 @@ pub fn clock() -> i64 {
 struct State {
     locked: AmpSet,
     changed: AmpSet,
+    /// How many times it has changed rows.
+    changes: u64,
+    charges: Vec<Charge>,
     /// Whether it has changed rows in the workspace.
     has_temporary_rows: bool,
     definitions: Vec<CatalogChange>,
@@ -119,7 +126,7 @@ impl Transaction {
     pub fn amp(&self, table: &TableDef, amp: AmpId) -> Result<&dyn AmpHandle> {
         Ok(match table.lifetime {
             Lifetime::Permanent => self.store().amp(amp),
-            _ => self.context.workspace.amp(&self.database, amp)?,
+            _ => self.context.workspace.amp(&self.database, &self.session().user, amp)?,
         })
     }
 
@@ -139,9 +146,28 @@ impl Transaction {
         }
     }
 
-    /// The rows that change must be locked for WRITE.
+    /// Grows whenever it changes rows or definitions.
+    pub fn changes(&self) -> u64 {
+        let state = lock(&self.state);
+        state.changes + (state.definitions.len() + state.volatile_definitions.len()) as u64
+    }
+
+    /// The rows that change must be locked for WRITE. New segments come from [`Self::write_segment`], and a
+    /// rewrite belongs within [`Self::measuring`].
     pub fn change(&self, amp: AmpId, table: &Arc<TableDef>, change: Change) -> Result<()> {
+        let handle = self.amp(table, amp)?;
+        let (rows, freed) = match &change {
+            Change::Insert(segments) => (segments.iter().map(|segment| segment.len()).sum(), 0),
+            Change::Delete { segment, rows } => (rows.len(), bytes_of_rows(segment, rows.len())),
+            Change::Rewrite { segment, .. } => (segment.len(), 0),
+            Change::Clear => (0, table_bytes(handle, Some(self.id), table)),
+        };
+        self.context.watch.note_changed(amp, rows as u64);
+        if freed > 0 {
+            self.charge(table, -(freed as i64))?;
+        }
         let mut state = lock(&self.state);
+        state.changes += 1;
         if table.lifetime == Lifetime::Permanent {
             state.changed.insert(amp);
         } else {
@@ -155,7 +181,7 @@ impl Transaction {
         if matches!(change, Change::Rewrite { .. }) {
             self.snapshot().tables[&table.id].estimates.forget_sample();
         }
-        self.amp(table, amp)?.change(self.id, table, change)
+        handle.change(self.id, table, change)
     }
 
     /// Lets `add` tell a table's statistics of new rows, under a mutex. A rollback does not undo it:
@@ -174,7 +200,8 @@ impl Transaction {
         }
     }
 
-    /// Makes the changes durable, then visible. It waits for the disk, on the caller's thread.
+    /// Makes the changes durable, then visible. It waits for the disk, on the caller's thread, and no
+    /// interrupt stops it.
     pub fn commit(self) -> Result<()> {
         let (store, workspace, mut guard) = (self.store(), &self.context.workspace, lock(&self.state));
         let state = &mut *guard;
@@ -182,7 +209,7 @@ impl Transaction {
         if !is_durable && !state.has_temporary_rows && state.volatile_definitions.is_empty() {
             return Ok(());
         }
-        let draft = state.draft.take();
+        let (draft, committing) = (state.draft.take(), store.space.committing());
         let snapshot = || match &draft {
             Some((_, draft)) => draft.clone(),
             None => workspace.with_snapshot(store, Arc::clone),
@@ -209,7 +236,15 @@ impl Transaction {
         }
         if let Some(catalog) = prepared {
             workspace.commit(self.id, &catalog);
-            state.has_temporary_rows = false;
+        }
+        state.charges.drain(..).for_each(Charge::book);
+        drop(committing);
+        for change in &state.definitions {
+            if let CatalogChange::Entry(Entry::NoDatabase(name)) = change {
+                store.space.close_accounts(name);
+            }
+        }
+        if std::mem::take(&mut state.has_temporary_rows) {
             workspace.maintain();
         }
         Ok(())
@@ -224,6 +259,7 @@ impl Drop for Transaction {
         if state.has_temporary_rows {
             self.context.workspace.abort(self.id);
         }
+        state.charges.clear();
         state.replaced.drain(..).for_each(|(estimates, old)| _ = estimates.replace(old));
         // The gatekeeper goes last, so that whoever it lets through need not wait again.
         state.locked.as_slice().iter().rev().for_each(|&amp| store.amp(amp).locks().release_all(self.id));

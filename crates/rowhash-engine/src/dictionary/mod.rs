@@ -4,6 +4,7 @@ mod calendar;
 mod columns;
 mod constraints;
 mod objects;
+mod sessions;
 mod space;
 
 use rowhash_core::object::{DBC, Notes};
@@ -34,6 +35,8 @@ const VIEWS: &[(&str, List)] = &[
     ("IndexConstraints", constraints::partitioning),
     ("Indices", constraints::indices),
     ("PartitioningConstraints", constraints::partitioning),
+    ("QryLog", sessions::query_log),
+    ("SessionInfo", sessions::session_info),
     ("Table_LevelConstraints", constraints::checks),
     ("Tables", objects::tables),
     ("TableSize", space::table_size),

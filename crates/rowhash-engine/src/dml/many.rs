@@ -108,7 +108,7 @@ impl<'a> Many<'a> {
         Self {
             statement,
             targets: targets.collect(),
-            writer: Writer::with_constraints(database, statement.constraints.clone()),
+            writer: Writer::new(database, statement.transaction, statement.constraints.clone()),
             may_rewrite: is_table_locked
                 && !statement.assigns_index()
                 && !assigns_entries
@@ -210,7 +210,8 @@ impl<'a> Many<'a> {
         let touched: Vec<_> =
             self.targets.iter().flatten().filter(|target| lock(&target.named).count > 0).collect();
         let (matched, moved) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        touched.into_par_iter().with_max_len(1).try_for_each(|target| {
+        let change = |target: &Target| {
+            transaction.context.watch.interrupt.check()?;
             let mut named = std::mem::take(&mut *lock(&target.named));
             let (waiting, segment) = (std::mem::take(&mut named.waiting), &target.live.segment);
             matched.fetch_add(named.count, Relaxed);
@@ -225,7 +226,9 @@ impl<'a> Many<'a> {
                 Change::Delete { segment: segment.clone(), rows }
             };
             transaction.change(target.amp, &modify.table, change)
-        })?;
+        };
+        transaction
+            .measuring(&modify.table, || touched.into_par_iter().with_max_len(1).try_for_each(change))?;
         entries.finish()?;
         let written = self.writer.finish(transaction, self.statement.duplicates())?;
         Ok(Statement::counts(matched.into_inner() as u64, moved.into_inner() as u64, written))

@@ -148,7 +148,7 @@ impl Statement<'_> {
         self.transaction.lock_table(&self.modify.table, LockMode::Write)?;
         self.constraints.lock_parents(self.transaction)?;
         let many = Many::new(self, &|_| &[], true);
-        self.transaction.database().run(move || many.push(columns).and_then(|()| many.finish()))
+        self.transaction.on_workers(move || many.push(columns).and_then(|()| many.finish()))
     }
 
     fn clear(self) -> Result<Counts> {
@@ -176,7 +176,7 @@ impl Statement<'_> {
     }
 
     fn query(self, program: &Program, parameters: &[Value]) -> Result<Counts> {
-        let (database, table) = (self.transaction.database(), &self.modify.table);
+        let table = &self.modify.table;
         let program = if parameters.is_empty() {
             Cow::Borrowed(program)
         } else {
@@ -189,7 +189,7 @@ impl Statement<'_> {
 
         // The first chunks wait, in case they are all.
         let first = Mutex::new((0, Vec::new()));
-        let sink = |_, chunk: Vec<Vector>| {
+        let sink = |chunk: Vec<Vector>| {
             let mut first = lock(&first);
             first.0 += chunk[0].len();
             first.1.extend(Some(chunk).filter(|chunk| !chunk[0].is_empty()));
@@ -198,7 +198,7 @@ impl Statement<'_> {
             drop(first);
             chunks.into_iter().try_for_each(|chunk| many.push(chunk))
         };
-        database.run(|| rowhash_exec::run(&program, &view, &sink))?;
+        view.run(&program, &sink)?;
         let (rows, chunks) = std::mem::take(&mut *lock(&first));
         if rows <= Modify::FEW_ROWS_MAX {
             return few::apply(self, chunks, &shards);
@@ -209,7 +209,7 @@ impl Statement<'_> {
         if self.modify.inserts || !self.assigned().is_empty() {
             self.constraints.lock_parents(self.transaction)?;
         }
-        database.run(|| many.finish())
+        self.transaction.on_workers(|| many.finish())
     }
 
     /// The positions of the columns that an update sets; none for any other statement.

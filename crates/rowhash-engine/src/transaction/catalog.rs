@@ -87,7 +87,8 @@ impl Transaction {
             let message = format!("a session has at most {VOLATILE_TABLES_MAX} volatile tables");
             return Err(Error::new(Code::Limit, message).hint("Drop those that are no longer needed."));
         }
-        self.claim(listed_in(table), &table.name)
+        self.claim(listed_in(table), &table.name)?;
+        self.require_perm(table)
     }
 
     /// Locks a name that must be free, in a database that must exist or among the volatile tables.

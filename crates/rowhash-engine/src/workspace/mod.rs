@@ -15,7 +15,8 @@ use rowhash_amp::{Amp, AmpHandle, Change, TransactionId};
 use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
 
 use self::disk::SpoolDisk;
-use crate::snapshot::{CatalogChange, Snapshot, Table};
+use crate::snapshot::{CatalogChange, Snapshot, Table, same};
+use crate::store::space::{Kind, shard_bytes};
 use crate::store::{SPOOL_PREFIX, Store};
 use crate::{Database, lock};
 
@@ -23,11 +24,14 @@ use crate::{Database, lock};
 pub struct Workspace {
     /// Made for the first row.
     amps: OnceLock<Vec<Amp>>,
+    /// Whose space the rows take.
+    user: OnceLock<String>,
     /// The tables that have had rows in them.
     filled: Mutex<BTreeMap<TableId, Arc<TableDef>>>,
     volatile: Mutex<Volatile>,
     /// Saves most sessions that lock.
     has_volatile: AtomicBool,
+    volatile_bytes: AtomicU64,
 }
 
 #[derive(Default)]
@@ -54,7 +58,7 @@ impl Workspace {
     }
 
     /// The AMP for changes to a table that is not permanent.
-    pub fn amp(self: &Arc<Self>, database: &Database, amp: AmpId) -> Result<&Amp> {
+    pub fn amp(self: &Arc<Self>, database: &Database, user: &str, amp: AmpId) -> Result<&Amp> {
         static WORKSPACES: AtomicU64 = AtomicU64::new(0);
         if self.amps.get().is_none() {
             let (store, number) = (database.store(), WORKSPACES.fetch_add(1, Ordering::Relaxed));
@@ -63,6 +67,7 @@ impl Workspace {
                 |amp: AmpId| store.directory.join(format!("{SPOOL_PREFIX}{number}-{}", amp.index()));
             let amps = store.amp_map.amps().map(|amp| Amp::create(disk.clone(), &directory(amp)));
             if self.amps.set(amps.collect::<Result<_>>()?).is_ok() {
+                self.user.get_or_init(|| user.into());
                 database.add_workspace(self);
             }
         }
@@ -119,10 +124,38 @@ impl Workspace {
     /// No thread looks after these AMPs, so each commit gives them a turn. A failure loses nothing.
     pub fn maintain(&self) {
         self.amps().iter().for_each(|amp| _ = amp.maintain(false));
+        self.volatile_bytes.store(self.bytes(Kind::Spool).sum(), Ordering::Relaxed);
+    }
+
+    /// What its volatile tables held at the last commit.
+    pub fn volatile_bytes(&self) -> usize {
+        self.volatile_bytes.load(Ordering::Relaxed) as usize
+    }
+
+    /// The committed bytes of one kind, on each AMP in turn.
+    fn bytes(&self, kind: Kind) -> impl Iterator<Item = u64> {
+        self.amps().iter().map(move |amp| {
+            let filled = lock(&self.filled);
+            let tables = filled.values().filter(|table| Kind::of(table) == kind);
+            tables.map(|table| shard_bytes(&amp.read(None, table.id))).sum()
+        })
     }
 
     fn amps(&self) -> &[Amp] {
         self.amps.get().map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Database {
+    /// For each AMP, the committed bytes of one kind in all of a user's sessions.
+    pub(crate) fn temporary_bytes(&self, user: &str, kind: Kind) -> Vec<u64> {
+        let mut totals = vec![0; self.amp_map().amp_count()];
+        for workspace in
+            self.workspaces().iter().filter(|it| it.user.get().is_some_and(|own| same(own, user)))
+        {
+            totals.iter_mut().zip(workspace.bytes(kind)).for_each(|(total, bytes)| *total += bytes);
+        }
+        totals
     }
 }
 

@@ -58,7 +58,7 @@ impl Index {
     /// Adds the entries of all the rows of `segments`. Call it on the database's threads, with the table
     /// locked.
     pub(super) fn add_all(&self, transaction: &Transaction, segments: &[LiveSegment]) -> Result<()> {
-        let writer = Writer::with_constraints(transaction.database(), self.subtable.clone());
+        let writer = Writer::new(transaction.database(), transaction, self.subtable.clone());
         segments.par_iter().try_for_each(|live| {
             live_rows(live).try_for_each(|rows| writer.append(entries(&self.columns, &live.segment, &rows)?))
         })?;
@@ -174,6 +174,6 @@ pub fn reindex(transaction: &Transaction, old: &Arc<TableDef>, new: &Arc<TableDe
     }
     only_in(new, old).iter().try_for_each(|index| {
         let segments = transaction.shards(new.id).concat();
-        transaction.database().run(|| index.add_all(transaction, &segments))
+        transaction.on_workers(|| index.add_all(transaction, &segments))
     })
 }

@@ -31,7 +31,7 @@ mod unique;
 use std::sync::{Arc, OnceLock};
 
 use rowhash_amp::Change;
-use rowhash_core::{Error, LockMode, Result, TableDef, Vector};
+use rowhash_core::{Error, Interrupt, LockMode, Result, TableDef, Vector};
 
 use self::budget::Budget;
 pub use self::constraints::Constraints;
@@ -49,17 +49,20 @@ pub struct Writer<'a> {
     constraints: Constraints,
     budget: Budget,
     partitioner: Partitioner<'a>,
+    interrupt: Interrupt,
     /// Once rows have been refused, the rest must not be stored without them.
     failure: OnceLock<Error>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn with_constraints(database: &'a Database, constraints: Constraints) -> Self {
+    /// `database` is that of `transaction`, which may move while the writer lives.
+    pub fn new(database: &'a Database, transaction: &Transaction, constraints: Constraints) -> Self {
         let (store, budget) = (database.store(), Budget::new(database.memory_bytes(), database.threads()));
         let (places, columns) = (0..=chunk::last_place(&store.amp_map), constraints.table.columns.len());
-        let spool = Spool::new(store, budget.spool_bytes);
+        let spool = Spool::new(store, budget.spool_bytes).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
-        Self { store, constraints, budget, partitioner, failure: OnceLock::new() }
+        let interrupt = transaction.context.watch.interrupt.clone();
+        Self { store, constraints, budget, partitioner, interrupt, failure: OnceLock::new() }
     }
 
     pub fn constraints(&self) -> &Constraints {
@@ -76,7 +79,8 @@ impl<'a> Writer<'a> {
     }
 
     pub fn append(&self, columns: Vec<Vector>) -> Result<()> {
-        let appended = self.constraints.admit(columns).and_then(|chunk| {
+        let admitted = self.interrupt.check().and_then(|()| self.constraints.admit(columns));
+        let appended = admitted.and_then(|chunk| {
             let places = chunk.places(&self.store.amp_map);
             self.partitioner.append(chunk, &places)
         });
@@ -139,7 +143,7 @@ fn store_few(
         }
         if chunk.len() > 0 {
             loaded.rows += chunk.len() as u64;
-            let segment = transaction.amp(table, amp)?.write_segment(table, &chunk.hashes, &chunk.columns)?;
+            let segment = transaction.write_segment(amp, table, &chunk.hashes, &chunk.columns)?;
             transaction.change(amp, table, Change::Insert(vec![segment]))?;
             if !table.id.is_subtable() {
                 transaction.note_statistics(table.id, |statistics| {

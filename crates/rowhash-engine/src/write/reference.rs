@@ -118,6 +118,7 @@ impl<'a> Link<'a> {
     /// Call it on the database's threads.
     fn require_all(&self, transaction: &Transaction, segments: &[LiveSegment], code: Code) -> Result<()> {
         segments.par_iter().try_for_each(|live| {
+            transaction.context.watch.interrupt.check()?;
             live_rows(live).try_for_each(|rows| {
                 let key = self.columns.iter().map(|&position| live.segment.column(position).read(&rows));
                 self.require(transaction, key.collect::<Result<_>>()?, &|_| Ok(()), code)
@@ -208,9 +209,7 @@ pub fn require_no_orphans(
                 transaction.lock_key(&child, None)?;
                 let (link, segments) =
                     (Link::current(transaction, &child, reference)?, transaction.shards(child.id).concat());
-                transaction
-                    .database()
-                    .run(|| link.require_all(transaction, &segments, Code::ParentKeyInUse))?;
+                transaction.on_workers(|| link.require_all(transaction, &segments, Code::ParentKeyInUse))?;
             }
         }
         Ok(())

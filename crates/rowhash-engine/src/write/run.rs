@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
             }
             let again = self.partitioner(group.keys.clone(), self.table.columns.len(), rows.allowance());
             self.budget.for_each(&rows.pieces(group), |piece| {
-                let chunk = rows.read(piece)?;
+                let chunk = self.read(rows, piece)?;
                 let places = chunk.places(&self.store.amp_map);
                 again.append(chunk, &places)
             })?;
@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
         let again = self.partitioner(prints, self.table.columns.len(), rows.allowance());
         self.budget.for_each(&rows.pieces(group), |piece| {
             // Nothing divides equal rows, so they go now. At most one for each block is left.
-            let chunk = rows.read(piece)?;
+            let chunk = self.read(rows, piece)?;
             let keep = rule.check(&chunk)?.finish();
             let chunk = self.keep(chunk, keep);
             let prints = rule.fingerprints(&rule.identity(&chunk));
@@ -167,6 +167,12 @@ impl<'a> Run<'a> {
         oversize
             .iter()
             .try_for_each(|group| self.write_fingerprinted(rule, &rows, group, group.keys.clone(), stored))
+    }
+
+    /// Every piece of work starts here, so this is where a write is interrupted.
+    fn read(&self, rows: &Partitions, group: &Group) -> Result<Chunk> {
+        self.transaction.context.watch.interrupt.check()?;
+        rows.read(group)
     }
 
     fn partitioner(&self, keys: RangeInclusive<u64>, columns: usize, allowance: usize) -> Partitioner<'a> {
@@ -199,7 +205,7 @@ impl<'a> Run<'a> {
     }
 
     fn write_group(&self, rows: &Partitions, group: &Group, stored: Stored) -> Result<()> {
-        for (amp, mut chunk) in rows.read(group)?.sort(&self.store.amp_map) {
+        for (amp, mut chunk) in self.read(rows, group)?.sort(&self.store.amp_map) {
             if let Some(rule) = &self.uniqueness {
                 let mut check = rule.check(&chunk)?;
                 match stored {
@@ -210,7 +216,7 @@ impl<'a> Run<'a> {
                         };
                         let mut pieces =
                             stored.groups().filter(overlaps).flat_map(|like| stored.pieces(&like));
-                        pieces.try_for_each(|piece| check.against(&stored.read(&piece)?))?;
+                        pieces.try_for_each(|piece| check.against(&self.read(stored, &piece)?))?;
                     }
                 }
                 let keep = check.finish();
@@ -244,7 +250,7 @@ impl<'a> Run<'a> {
             if start < end {
                 let slice = (end - start < rows).then(|| chunk.slice(start..end));
                 let Chunk { hashes, columns } = slice.as_ref().unwrap_or(&chunk);
-                let segment = self.transaction.amp(table, amp)?.write_segment(table, hashes, columns)?;
+                let segment = self.transaction.write_segment(amp, table, hashes, columns)?;
                 lock(&self.written).segments.push((amp, segment));
             }
             start = end;

@@ -16,11 +16,19 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::block::{Block, PARTITIONS, WORD};
 use crate::lock;
 use crate::store::{SPOOL_PREFIX, Store};
+use crate::transaction::Limit;
+
+/// Rows shrink once they are sorted and encoded, so only then is their size known. A write that has packed
+/// this many times its table's whole limit, and the slack, is refused without waiting for that.
+const SHRINKAGE_MAX: u64 = 8;
+const SLACK_BYTES: u64 = 64 << 20;
 
 pub struct Spool<'a> {
     disk: &'a dyn Disk,
     path: PathBuf,
     allowance: AtomicUsize,
+    limit: Option<Limit>,
+    packed_bytes: AtomicU64,
     /// With its length. Made by the first block that does not fit in memory.
     file: Mutex<Option<(Box<dyn DiskFile>, u64)>>,
 }
@@ -40,7 +48,20 @@ impl<'a> Spool<'a> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let name = format!("{SPOOL_PREFIX}{}", NEXT.fetch_add(1, Ordering::Relaxed));
         let (disk, path) = (&*store.disk, store.directory.join(name));
-        Self { disk, path, allowance: allowance.into(), file: Mutex::new(None) }
+        Self {
+            disk,
+            path,
+            allowance: allowance.into(),
+            limit: None,
+            packed_bytes: 0.into(),
+            file: Mutex::new(None),
+        }
+    }
+
+    /// Refuses rows that are far too many for `limit`.
+    pub fn within(mut self, limit: Option<Limit>) -> Self {
+        self.limit = limit;
+        self
     }
 
     /// The bytes that it may still keep in memory.
@@ -49,6 +70,12 @@ impl<'a> Spool<'a> {
     }
 
     pub fn put(&self, block: Block, mut bytes: Vec<u8>) -> Result<Spooled> {
+        let packed = self.packed_bytes.fetch_add(bytes.len() as u64, Ordering::Relaxed) + bytes.len() as u64;
+        if let Some(limit) = &self.limit
+            && packed.saturating_sub(SLACK_BYTES) / SHRINKAGE_MAX > limit.bytes
+        {
+            return Err(limit.exceeded(format!("The new rows take {packed} or more before they are sorted.")));
+        }
         let reserve = |left: usize| left.checked_sub(bytes.len());
         if self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok() {
             return Ok(Spooled { block, location: Location::Memory(bytes) });

@@ -244,7 +244,7 @@ fn a_view_s_modifier_applies_to_the_tables_that_only_it_reads() {
 #[test]
 fn a_lock_on_a_database_covers_its_tables_and_names_and_no_others() {
     let (_database, mut a, mut b) = accounts();
-    a.execute("CREATE DATABASE d AS PERM = 0; CREATE TABLE d.t (k INTEGER)").unwrap();
+    a.execute("CREATE DATABASE d AS PERM = 1e6; CREATE TABLE d.t (k INTEGER)").unwrap();
     a.execute("BT; LOCKING DATABASE d FOR READ").unwrap();
     for (request, waits) in [
         ("INSERT INTO d.t VALUES (1)", true),

@@ -103,7 +103,7 @@ fn an_empty_varbyte_stays_apart_from_null() {
 
 #[test]
 fn a_new_table_is_described_with_its_database() {
-    let sandbox = Sandbox::with_table("CREATE DATABASE shop AS PERM = 0");
+    let sandbox = Sandbox::with_table("CREATE DATABASE shop AS PERM = 1e6");
     sandbox
         .write("a.csv", "k\n1\n")
         .run(&["load", "db", "shop.t", "a.csv"])

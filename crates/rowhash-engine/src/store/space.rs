@@ -1,0 +1,121 @@
+//! The accounts that PERM, SPOOL and TEMPORARY are enforced on.
+//!
+//! An account is over all AMPs. It has the committed bytes as last measured, moved by each commit since, and
+//! the bytes that open transactions have added. So a write costs a few additions. Compaction changes sizes
+//! behind the account's back, which is why it is measured again before it refuses anything, and whenever
+//! commits have moved it by a small share of its limit. Nothing of it is stored.
+//!
+//! Invariant: a measurement never runs between a commit's showing and its being booked.
+
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+
+use foldhash::HashMap;
+use rowhash_amp::{AmpHandle, LiveSegment, Segment, TransactionId};
+use rowhash_core::{Lifetime, TableDef};
+
+use crate::lock;
+use crate::snapshot::name_key;
+
+/// An account is measured again when commits have moved it by this share of its limit.
+const CHURN_SHARE: u64 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// The permanent tables of a database.
+    Perm,
+    /// The volatile tables of a user.
+    Spool,
+    /// A user's rows in global temporary tables.
+    Temporary,
+}
+
+impl Kind {
+    pub fn of(table: &TableDef) -> Self {
+        match table.lifetime {
+            Lifetime::Permanent => Self::Perm,
+            Lifetime::Volatile { .. } => Self::Spool,
+            Lifetime::GlobalTemporary { .. } => Self::Temporary,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Space {
+    accounts: Mutex<HashMap<(Kind, Vec<u8>), Arc<Account>>>,
+    /// Shared by commits, and held alone to measure.
+    gate: RwLock<()>,
+}
+
+#[derive(Default)]
+pub struct Account(Mutex<Balance>);
+
+#[derive(Default)]
+struct Balance {
+    /// `None` until it is first measured.
+    committed: Option<u64>,
+    churn: u64,
+    /// What open transactions have added. What they have freed is nobody else's until they commit.
+    reserved: u64,
+}
+
+impl Space {
+    pub fn account(&self, kind: Kind, owner: &str) -> Arc<Account> {
+        lock(&self.accounts).entry((kind, name_key(owner))).or_default().clone()
+    }
+
+    /// For a database that has been dropped.
+    pub fn close_accounts(&self, owner: &str) {
+        for kind in [Kind::Perm, Kind::Spool, Kind::Temporary] {
+            lock(&self.accounts).remove(&(kind, name_key(owner)));
+        }
+    }
+
+    /// To hold from before a commit until it has been booked.
+    pub fn committing(&self) -> RwLockReadGuard<'_, ()> {
+        self.gate.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The committed and reserved bytes, if they are more than `limit`. `measure` gives the committed ones.
+    pub fn excess(&self, account: &Account, limit: u64, measure: impl FnOnce() -> u64) -> Option<u64> {
+        let Balance { committed, churn, reserved } = *lock(&account.0);
+        if committed.is_some_and(|committed| committed + reserved <= limit) && churn <= limit / CHURN_SHARE {
+            return None;
+        }
+        let _alone = self.gate.write().unwrap_or_else(PoisonError::into_inner);
+        let (committed, mut balance) = (measure(), lock(&account.0));
+        (balance.committed, balance.churn) = (Some(committed), 0);
+        Some(committed + balance.reserved).filter(|&bytes| bytes > limit)
+    }
+}
+
+impl Account {
+    /// A transaction's net change has gone from `before` to `after`.
+    pub fn reserve(&self, before: i64, after: i64) {
+        let mut balance = lock(&self.0);
+        balance.reserved = balance.reserved.saturating_add_signed(after.max(0) - before.max(0));
+    }
+
+    /// A transaction has committed `net`, by changes whose sizes add up to `gross`.
+    pub fn book(&self, net: i64, gross: u64) {
+        let mut balance = lock(&self.0);
+        balance.reserved -= net.max(0) as u64;
+        balance.committed = balance.committed.map(|bytes| bytes.saturating_add_signed(net));
+        balance.churn = balance.churn.saturating_add(gross);
+    }
+}
+
+/// The share of a segment's bytes that so many of its rows have.
+pub fn bytes_of_rows(segment: &Segment, rows: usize) -> u64 {
+    (u128::from(segment.bytes()) * rows as u128 / segment.len() as u128) as u64
+}
+
+/// Deleted rows count for nothing, though their bytes stay on disk until the next compaction.
+pub fn shard_bytes(shard: &[LiveSegment]) -> u64 {
+    shard.iter().map(|live| bytes_of_rows(&live.segment, live.len())).sum()
+}
+
+/// What an AMP holds of a table and its indexes, with the changes of `transaction` if one is given.
+pub fn table_bytes(amp: &dyn AmpHandle, transaction: Option<TransactionId>, table: &TableDef) -> u64 {
+    let ids = table.subtables().map(|(_, subtable)| subtable.id).chain([table.id]);
+    ids.map(|id| shard_bytes(&amp.read(transaction, id))).sum()
+}
