@@ -36,6 +36,9 @@ pub struct Session {
     streaming: Option<Arc<[(String, DataType)]>>,
     /// Between requests there is one only if it is explicit.
     transaction: Option<Transaction>,
+    /// The settings with which it began.
+    logon: Arc<SessionState>,
+    is_read_only: bool,
     /// How many BTs await their ET.
     depth: usize,
     /// The explicit transaction has been rolled back, but not ended.
@@ -61,10 +64,12 @@ impl Loan<'_> {
 impl Session {
     pub(crate) fn new(database: Database, state: SessionState, client: Client) -> Self {
         let session = SessionState { number: database.store().next_session() as u32, ..state };
-        let watch = Watch::register(&database, &session, client);
+        let (watch, session) = (Watch::register(&database, &session, client), Arc::new(session));
         Self {
             database,
-            context: Context { session: session.into(), watch, ..Context::default() },
+            logon: session.clone(),
+            is_read_only: false,
+            context: Context { session, watch, ..Context::default() },
             macros: RequestCache::default(),
             has_defined: false,
             recent: RequestCache::default(),
@@ -96,6 +101,7 @@ impl Session {
         self.start_request();
         let is_lent = self.in_transaction() || self.open.is_some();
         self.transaction()?;
+        self.check_writable("a load")?;
         let Self { database, transaction: slot, has_failed, changes, .. } = self;
         let transaction = slot.take().expect("a transaction was just started");
         *has_failed = is_lent;
@@ -136,8 +142,38 @@ impl Session {
         if !matches!(statement, Statement::Control(Control::Rollback)) {
             self.interrupt().check()?;
         }
+        if self.is_read_only && statement.writes() {
+            self.check_writable(statement.command())?;
+        }
         self.has_defined |= statement.is_definition();
         Ok(())
+    }
+
+    fn check_writable(&self, what: &str) -> Result<()> {
+        match self.is_read_only {
+            true => Err(Error::new(Code::ReadOnly, format!("{what} cannot run in a read-only transaction"))),
+            false => Ok(()),
+        }
+    }
+
+    /// While it is on, whatever would change rows or definitions is refused.
+    pub fn set_read_only(&mut self, is_on: bool) {
+        self.is_read_only = is_on;
+    }
+
+    /// Puts back the settings with which it began, and drops its temporary tables. Call it outside a transaction.
+    pub fn reset(&mut self) {
+        self.drop_temporary_tables();
+        self.context.session = self.logon.clone();
+        self.end_statement();
+        (self.recent, self.macros) = Default::default();
+    }
+
+    /// Drops its volatile tables and its rows of global temporary ones. It commits nothing: a transaction
+    /// that is still open is rolled back.
+    pub fn drop_temporary_tables(&mut self) {
+        self.fail();
+        self.context.workspace = Arc::default();
     }
 
     /// Must be told of each statement that has ended without a result.

@@ -3,6 +3,16 @@
 use crate::ast::{Control, Definition, ObjectKind, Setting, Statement};
 
 impl Statement {
+    /// Whether it changes rows or definitions itself. What a macro does is up to its statements.
+    pub fn writes(&self) -> bool {
+        match self {
+            Self::Locking { statement, .. } => statement.as_deref().is_some_and(Self::writes),
+            Self::Insert(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_) => true,
+            Self::Set(_) | Self::Statistics { .. } => false,
+            _ => self.is_definition(),
+        }
+    }
+
     /// Its kind in full and in upper case, such as `DROP VIEW`. Where PostgreSQL has the statement, this is its tag.
     pub fn command(&self) -> &'static str {
         match self {

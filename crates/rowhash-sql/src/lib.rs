@@ -12,8 +12,8 @@ mod rename;
 mod script;
 
 pub use lexer::{Kind as TokenKind, Lexer, Token};
-pub use parameters::parameter_count;
-pub use parser::{is_type_name, parse, parse_expression, parse_in_mode, without_passwords};
+pub use parameters::{Sizes, parameter_count};
+pub use parser::{is_type_name, parse, parse_expression, parse_in_mode, parse_with_sizes, without_passwords};
 pub use rename::replace_names;
 pub use script::{Script, ScriptStatement, split};
 

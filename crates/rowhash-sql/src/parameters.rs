@@ -2,6 +2,8 @@
 //!
 //! Invariant: they are numbered across a whole request, which uses only one of the two spellings.
 
+use std::collections::BTreeMap;
+
 use rowhash_core::{Code, Result};
 
 use crate::lexer::{Kind, Lexer, Token};
@@ -13,6 +15,19 @@ const PARAMETERS_MAX: usize = 65_535;
 pub struct Parameters {
     count: usize,
     are_numbered: bool,
+    pub sizes: Sizes,
+}
+
+/// The parameters that count rows, as in `LIMIT $1`. The best plan depends on them, so the parser puts their
+/// values in the tree, and a request is parsed again when they change.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sizes(pub BTreeMap<usize, Option<u64>>);
+
+impl Sizes {
+    /// `None` for NULL. One that has no value yet is listed, as 1.
+    pub(crate) fn of(&mut self, parameter: usize) -> Option<u64> {
+        *self.0.entry(parameter).or_insert(Some(1))
+    }
 }
 
 /// How many values a request needs.
@@ -25,7 +40,8 @@ pub fn parameter_count(request: &str) -> Result<usize> {
 }
 
 impl Token<'_> {
-    pub(crate) fn is_parameter(&self) -> bool {
+    /// Whether it is `?` or `$n`.
+    pub fn is_parameter(&self) -> bool {
         let is_number = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         self.is("?") || self.kind == Kind::Word && self.text.strip_prefix('$').is_some_and(is_number)
     }
@@ -45,7 +61,7 @@ impl Parameters {
         if number > PARAMETERS_MAX {
             return Err(token.at.too_many(PARAMETERS_MAX, "parameters"));
         }
-        *self = Self { count: self.count.max(number), are_numbered: is_numbered };
+        (self.count, self.are_numbered) = (self.count.max(number), is_numbered);
         Ok(number - 1)
     }
 }

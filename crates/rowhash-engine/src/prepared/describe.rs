@@ -1,9 +1,28 @@
 //! What a request takes and gives, found without running it.
+//!
+//! Invariant: nothing is locked, and the plans that are made stay with the request for its next run.
+
+use std::sync::Arc;
 
 use rowhash_core::{DataType, Result};
+use rowhash_plan::{Action, infer_parameters};
+use rowhash_sql::ast::Statement;
 
-use super::{Prepared, gives_rows};
+use super::Prepared;
+use super::macros::{Calls, is_settled};
+use super::plans::Basis;
 use crate::{Description, Session};
+
+/// Sets of given types. The oldest makes way.
+const DESCRIPTIONS_MAX: usize = 8;
+
+type Columns = Option<Arc<[(String, DataType)]>>;
+
+pub struct Described {
+    given: Vec<Option<DataType>>,
+    basis: Basis,
+    description: Description,
+}
 
 impl Prepared {
     pub(crate) fn describe(
@@ -12,15 +31,66 @@ impl Prepared {
         given: &[Option<DataType>],
     ) -> Result<Description> {
         self.follow_mode(session)?;
-        let parameters: Vec<_> = (0..self.types.len()).map(|at| given.get(at).copied().flatten()).collect();
-        let text = DataType::var_char(DataType::LENGTH_MAX);
-        let types: Vec<_> = parameters.iter().map(|known| known.unwrap_or(text)).collect();
-        let columns = match self.statements.iter_mut().find(|(statement, _)| gives_rows(statement)) {
-            Some((statement, plans)) => {
-                plans.current(session.transaction()?, statement, &types, None)?.columns()
+        // These must be described even in a failed transaction, which they may end.
+        if self.statements.iter().all(|(statement, _)| matches!(statement, Statement::Control(_))) {
+            return Ok(Description { parameters: Vec::new(), columns: None });
+        }
+        let transaction = session.transaction()?;
+        self.described.retain(|old| old.basis.holds(transaction));
+        if let Some(old) = self.described.iter().find(|old| old.given == given) {
+            return Ok(old.description.clone());
+        }
+        let basis = Basis::of(transaction);
+        let mut parameters: Vec<_> =
+            (0..self.types.len()).map(|at| given.get(at).copied().flatten()).collect();
+        self.sizes.0.keys().for_each(|&at| _ = parameters[at].get_or_insert(DataType::BigInt));
+        for (statement, _) in &self.statements {
+            if parameters.contains(&None) {
+                transaction.database().plan(|| {
+                    infer_parameters(statement, &transaction.catalog(), &mut parameters);
+                    Ok(())
+                })?;
             }
-            None => None,
-        };
-        Ok(Description { parameters, columns })
+        }
+        let text = DataType::var_char(DataType::LENGTH_MAX);
+        self.types = parameters.iter().map(|known| known.unwrap_or(text)).collect();
+        let columns = self.first_columns(session, &mut Calls::new(&mut Vec::new()))?;
+        let description = Description { parameters, columns };
+        if self.described.len() == DESCRIPTIONS_MAX {
+            self.described.remove(0);
+        }
+        self.described.push(Described { given: given.to_vec(), basis, description: description.clone() });
+        Ok(description)
+    }
+
+    /// Plans the statements up to the first that gives rows.
+    fn first_columns(&mut self, session: &mut Session, calls: &mut Calls) -> Result<Columns> {
+        let (within, mut follows_definition) = (self.within.as_deref(), false);
+        for (statement, plans) in &mut self.statements {
+            follows_definition |= statement.is_definition();
+            if statement.is_definition() || matches!(statement, Statement::Control(_)) {
+                continue;
+            }
+            let home = within.filter(|within| is_settled(within, statement));
+            let columns = session.in_database_of(home, |session| {
+                let kept = plans.current(session.transaction()?, statement, &self.types, within)?;
+                match kept.action() {
+                    Action::Execute { definition, .. } => {
+                        session.with_body(definition, calls, |session, body, calls| {
+                            body.first_columns(session, calls)
+                        })
+                    }
+                    _ => Ok(kept.columns()),
+                }
+            });
+            plans.drop_fleeting();
+            match columns {
+                Ok(None) => {}
+                // It may need what that definition would have made.
+                Err(_) if follows_definition => break,
+                found => return found,
+            }
+        }
+        Ok(None)
     }
 }

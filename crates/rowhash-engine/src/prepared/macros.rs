@@ -18,12 +18,16 @@ const CALLS_MAX: usize = 10_000;
 
 /// A statement of a request, with all the macros that it has led to.
 pub struct Calls<'a> {
-    pub replies: &'a mut Vec<Reply>,
-    pub depth: usize,
-    pub count: usize,
+    replies: &'a mut Vec<Reply>,
+    depth: usize,
+    count: usize,
 }
 
-impl Calls<'_> {
+impl<'a> Calls<'a> {
+    pub fn new(replies: &'a mut Vec<Reply>) -> Self {
+        Self { replies, depth: 0, count: 0 }
+    }
+
     pub fn add(&mut self, session: &mut Session, statement: &Statement, reply: Reply) {
         if let Reply::Done(activity) = reply {
             session.note(activity);
@@ -49,11 +53,6 @@ impl Session {
         arguments: Vec<Value>,
         calls: &mut Calls,
     ) -> Result<()> {
-        (calls.depth, calls.count) = (calls.depth + 1, calls.count + 1);
-        if calls.depth > MACRO_DEPTH_MAX || calls.count > CALLS_MAX {
-            let message = format!("an EXEC may lead to at most {CALLS_MAX} others, {MACRO_DEPTH_MAX} deep");
-            return Err(Error::new(Code::Limit, message));
-        }
         let is_null = |&(_, value): &(_, &Value)| *value == Value::Null;
         if let Some((parameter, _)) = definition
             .parameters
@@ -65,7 +64,45 @@ impl Session {
             let message = format!("parameter \"{}\" is NOT NULL, so it needs a value", parameter.name);
             return Err(Error::new(Code::NotNullOmitted, message));
         }
-        let outcome = self.run_body(definition, arguments, calls);
+        self.with_body(definition, calls, |session, body, calls| {
+            body.values = arguments;
+            let mut outcome = Ok(());
+            for index in 0..body.statements.len() {
+                let statement = &body.statements[index].0;
+                if outcome.is_err() {
+                    session.skip(statement);
+                    continue;
+                }
+                let home = is_settled(definition, statement).then_some(&**definition);
+                outcome = session.in_database_of(home, |session| body.run(session, index, calls));
+                // A macro's errors must say that they are its own, so only USING can leave rows to compute.
+                if !definition.name.is_empty() || index + 1 < body.statements.len() {
+                    outcome = outcome.and_then(|()| calls.compute_last());
+                }
+            }
+            outcome
+        })
+    }
+
+    /// Lends the macro's statements to `work`, as one more of `calls`.
+    pub(super) fn with_body<T>(
+        &mut self,
+        definition: &Arc<MacroDef>,
+        calls: &mut Calls,
+        work: impl FnOnce(&mut Self, &mut Prepared, &mut Calls) -> Result<T>,
+    ) -> Result<T> {
+        (calls.depth, calls.count) = (calls.depth + 1, calls.count + 1);
+        if calls.depth > MACRO_DEPTH_MAX || calls.count > CALLS_MAX {
+            let message = format!("an EXEC may lead to at most {CALLS_MAX} others, {MACRO_DEPTH_MAX} deep");
+            return Err(Error::new(Code::Limit, message));
+        }
+        let outcome = self.body(definition).and_then(|(text, mut body)| {
+            let outcome = work(self, &mut body, calls);
+            if !body.has_definitions() {
+                self.macros.put(text, body);
+            }
+            outcome
+        });
         calls.depth -= 1;
         outcome.map_err(|mut error| match &*definition.name {
             "" => error,
@@ -78,50 +115,40 @@ impl Session {
         })
     }
 
-    fn run_body(
-        &mut self,
-        definition: &Arc<MacroDef>,
-        arguments: Vec<Value>,
-        calls: &mut Calls,
-    ) -> Result<()> {
+    fn body(&mut self, definition: &Arc<MacroDef>) -> Result<(Box<str>, Prepared)> {
         let is_exact = self.context.session.exact;
         let is_current = |body: &Prepared| {
             body.is_exact == is_exact
                 && body.within.as_ref().is_some_and(|own| Arc::ptr_eq(own, definition) || own == definition)
         };
-        let (text, mut body) = match self.macros.take(&definition.text).filter(|(_, body)| is_current(body)) {
+        Ok(match self.macros.take(&definition.text).filter(|(_, body)| is_current(body)) {
             Some(cached) => cached,
             None => (definition.text.as_str().into(), self.database.plan(|| parse(definition, is_exact))?),
-        };
-        body.values = arguments;
-        let mut outcome = Ok(());
-        for index in 0..body.statements.len() {
-            let statement = &body.statements[index].0;
-            if outcome.is_err() {
-                self.skip(statement);
-                continue;
-            }
-            // DDL is about the database of whoever runs it. Other names were settled when the macro was made.
-            let is_settled = !definition.name.is_empty()
-                && !statement.is_definition()
-                && self.context.session.database != definition.default_database;
-            let own = is_settled.then(|| self.replace_database(definition.default_database.clone()));
-            outcome = body.run(self, index, calls);
-            // A macro's errors must say that they are its own, so only USING can leave rows to compute.
-            if !definition.name.is_empty() || index + 1 < body.statements.len() {
-                outcome = outcome.and_then(|()| calls.compute_last());
-            }
-            own.into_iter().for_each(|own| _ = self.replace_database(own));
-        }
-        if !body.has_definitions() {
-            self.macros.put(text, body);
-        }
+        })
+    }
+
+    /// Does `work` under the default database that the macro, if any, was made in.
+    pub(super) fn in_database_of<T>(
+        &mut self,
+        home: Option<&MacroDef>,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let other =
+            home.map(|home| &home.default_database).filter(|&it| *it != self.context.session.database);
+        let own = other.map(|other| self.replace_database(other.clone()));
+        let outcome = work(self);
+        own.into_iter().for_each(|own| _ = self.replace_database(own));
         outcome
     }
 
     fn replace_database(&mut self, database: String) -> String {
         std::mem::replace(&mut Arc::make_mut(&mut self.context.session).database, database)
     }
+}
+
+/// DDL is about the database of whoever runs it. Other names were settled when the macro was made.
+pub fn is_settled(definition: &MacroDef, statement: &Statement) -> bool {
+    !definition.name.is_empty() && !statement.is_definition()
 }
 
 fn parse(definition: &Arc<MacroDef>, is_exact: bool) -> Result<Prepared> {

@@ -17,9 +17,11 @@ use std::sync::Arc;
 use rowhash_core::object::MacroDef;
 use rowhash_core::{Code, DataType, Error, Result, Value};
 use rowhash_plan::Action;
+use rowhash_sql::Sizes;
 use rowhash_sql::ast::Statement;
 
 pub(crate) use self::cache::RequestCache;
+use self::describe::Described;
 use self::macros::Calls;
 pub use self::parameter::Parameter;
 use self::plans::Plans;
@@ -39,6 +41,9 @@ pub struct Prepared {
     /// Of the execution in progress, one for each parameter. They are kept to save allocating them.
     types: Vec<DataType>,
     values: Vec<Value>,
+    /// The values with which it was parsed.
+    sizes: Sizes,
+    described: Vec<Described>,
     /// The macro whose body this is.
     within: Option<Arc<MacroDef>>,
     /// If not, each plan goes as soon as it has run, since a long request can have a great many.
@@ -53,6 +58,8 @@ impl Prepared {
             statements: statements.into_iter().map(|statement| (statement, Plans::default())).collect(),
             types: vec![DataType::Null; parameter_count],
             values: vec![Value::Null; parameter_count],
+            sizes: Sizes::default(),
+            described: Vec::new(),
             within: None,
             is_reused: true,
         }
@@ -119,7 +126,9 @@ impl Prepared {
         }
         let reply = until_current(|| {
             plans.current(transaction, statement, types, within)?.start(transaction, values)
-        })?;
+        });
+        plans.drop_fleeting();
+        let reply = reply?;
         if matches!(reply, Reply::Done(Activity::SessionSet)) {
             session.keep_settings();
         }
@@ -134,9 +143,21 @@ impl Prepared {
         Ok(())
     }
 
+    fn follow_sizes(&mut self, session: &Session, parameters: &[Parameter]) -> Result<()> {
+        let size = |at: usize| {
+            parameters[at].size().map_err(|error| error.within(format_args!("parameter {}", at + 1)))
+        };
+        let sizes = Sizes(self.sizes.0.keys().map(|&at| Ok((at, size(at)?))).collect::<Result<_>>()?);
+        if sizes != self.sizes {
+            let Self { statements, sizes, .. } = session.prepare_with(&self.text, sizes)?;
+            (self.statements, self.sizes) = (statements, sizes);
+        }
+        Ok(())
+    }
+
     pub(crate) fn run_all(&mut self, session: &mut Session, parameters: &[Parameter]) -> Result<Vec<Reply>> {
         self.follow_mode(session)?;
-        let ready = self.set(parameters);
+        let ready = self.set(parameters).and_then(|()| self.follow_sizes(session, parameters));
         self.run_statements(session, ready)
     }
 
@@ -145,7 +166,7 @@ impl Prepared {
         let mut replies = Vec::with_capacity(self.statements.len());
         for index in 0..self.statements.len() {
             if outcome.is_ok() {
-                let mut calls = Calls { replies: &mut replies, depth: 0, count: 0 };
+                let mut calls = Calls::new(&mut replies);
                 outcome = calls.compute_last();
                 if outcome.is_ok() {
                     outcome = self.run(session, index, &mut calls).map(|()| session.end_statement());
@@ -165,14 +186,25 @@ impl Session {
     /// Parses a request in which `?`, or `$1`, `$2` and so on, stand for values, or which starts with
     /// `USING (name type, ...)`. Names and types are checked when it runs. A failure here leaves an open transaction as it was.
     pub fn prepare(&self, request: &str) -> Result<Prepared> {
+        self.prepare_with(request, Sizes::default())
+    }
+
+    fn prepare_with(&self, request: &str, mut sizes: Sizes) -> Result<Prepared> {
         let is_exact = self.context.session.exact;
         self.database.plan(|| {
-            let statements = rowhash_sql::parse_in_mode(request, is_exact)?;
+            let statements = rowhash_sql::parse_with_sizes(request, is_exact, &mut sizes)?;
+            if !sizes.0.is_empty()
+                && statements.iter().any(|it| matches!(it, Statement::Define(_) | Statement::Using(_)))
+            {
+                let message =
+                    "a number of rows cannot be ? or $n in a request that has a view, a macro or USING";
+                return Err(Error::new(Code::ParameterCount, message));
+            }
             let count = match &statements[..] {
                 [Statement::Using(using)] => using.parameters.len(),
                 _ => rowhash_sql::parameter_count(request)?,
             };
-            Ok(Prepared::new(request, is_exact, statements, count))
+            Ok(Prepared { sizes, ..Prepared::new(request, is_exact, statements, count) })
         })
     }
 

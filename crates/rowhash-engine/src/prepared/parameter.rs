@@ -3,7 +3,7 @@
 //! Invariant: a parameter's SQL type comes from its Rust type, so that one plan serves every value.
 //! Only the length of bytes and the size and scale of a decimal count as well. It is never read as SQL.
 
-use rowhash_core::{Code, DataType, Error, Result, Value};
+use rowhash_core::{Code, DataType, Error, Result, Value, Vector};
 
 use super::{Date, Decimal};
 
@@ -40,6 +40,29 @@ impl Parameter {
     /// `value` must be one that `data_type` can hold, in that type's layout.
     pub fn new(value: Value, data_type: DataType) -> Self {
         Self { value, data_type }
+    }
+
+    /// The SQL type with which a statement is planned for it.
+    pub fn data_type(&self) -> DataType {
+        self.data_type
+    }
+
+    /// As a number of rows. `None` for NULL.
+    pub(super) fn size(&self) -> Result<Option<u64>> {
+        if self.value == Value::Null {
+            return Ok(None);
+        }
+        let vector = Vector::repeat(&self.value, self.data_type.layout(), 1);
+        match rowhash_expr::cast_lossless(&vector, self.data_type, UNSIGNED).map(|rows| rows.value(0)) {
+            Ok(Value::Exact(rows)) if rows >= 0 => Ok(Some(rows.try_into().unwrap_or(u64::MAX))),
+            _ => {
+                let message = format!(
+                    "{:.60} is not a whole number of rows",
+                    self.value.literal(self.data_type).to_string()
+                );
+                Err(Error::new(Code::BadInput, message))
+            }
+        }
     }
 
     /// Refuses a value that Rust's type holds and SQL's does not.

@@ -28,11 +28,31 @@ pub struct Plans {
     pub made: u64,
 }
 
-pub struct Kept {
-    types: Vec<DataType>,
+/// All that a statement's meaning depends on, beside its text and its parameters' types.
+pub struct Basis {
+    version: u64,
     session: Arc<SessionState>,
     /// Tells databases apart, whose catalogs may be empty alike.
     amp_map: Arc<AmpMap>,
+}
+
+impl Basis {
+    pub fn of(transaction: &Transaction) -> Self {
+        let (session, amp_map) =
+            (transaction.context.session.clone(), transaction.database().amp_map().clone());
+        Self { version: transaction.catalog_version(), session, amp_map }
+    }
+
+    pub fn holds(&self, transaction: &Transaction) -> bool {
+        self.version == transaction.catalog_version()
+            && self.session == transaction.context.session
+            && Arc::ptr_eq(&self.amp_map, transaction.database().amp_map())
+    }
+}
+
+pub struct Kept {
+    types: Vec<DataType>,
+    basis: Basis,
     /// The rows that each table had, unless no size could change the plan.
     sizes: Vec<(TableId, usize)>,
     plan: Plan,
@@ -68,6 +88,15 @@ impl Plans {
         }
         Ok(self.kept.last_mut().expect("a plan has just been put last"))
     }
+
+    /// A plan that serves only once may hold the whole dictionary.
+    pub fn drop_fleeting(&mut self) {
+        self.kept.pop_if(|kept| kept.plan.is_fleeting);
+    }
+
+    pub fn len(&self) -> usize {
+        self.kept.len()
+    }
 }
 
 impl Kept {
@@ -90,25 +119,16 @@ impl Kept {
                 (Action::Modify(modify), _) => Runner::Modify(dml::Runner::new(modify, program)?.into()),
                 _ => Runner::General,
             };
-            let amp_map = transaction.database().amp_map().clone();
-            Ok(Self {
-                types: types.to_vec(),
-                session: transaction.context.session.clone(),
-                amp_map,
-                sizes,
-                plan,
-                runner,
-            })
+            let basis = Basis { version: plan.version, ..Basis::of(transaction) };
+            Ok(Self { types: types.to_vec(), basis, sizes, plan, runner })
         })
     }
 
     /// A table that has doubled or halved may call for another join order or geography.
     fn is_current(&self, transaction: &Transaction) -> bool {
         let is_near = |then: usize, now: usize| then.max(now) < 2 * then.min(now);
-        self.plan.version == transaction.catalog_version()
+        self.basis.holds(transaction)
             && !self.plan.is_fleeting
-            && self.session == transaction.context.session
-            && Arc::ptr_eq(&self.amp_map, transaction.database().amp_map())
             && self.sizes.iter().all(|&(table, then)| is_near(then, size(transaction, table)))
     }
 

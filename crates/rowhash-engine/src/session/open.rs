@@ -133,6 +133,14 @@ impl Session {
         Ok(())
     }
 
+    /// Gives up the locks of an open request that has only read, outside an explicit transaction. Its cursors
+    /// stay readable. Call it before waiting for a client, when no more statements will follow.
+    pub fn release(&mut self) {
+        if self.depth == 0 && self.changes == 0 {
+            self.transaction = None;
+        }
+    }
+
     /// Fails the open request, and with it the transaction, for an error of the caller's.
     pub fn abandon(&mut self, error: &Error) {
         if let Some(before) = self.open.take() {

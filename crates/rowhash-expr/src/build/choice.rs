@@ -44,6 +44,9 @@ pub fn common_type(left: DataType, right: DataType) -> Result<DataType> {
     Ok(match (left, right) {
         (Null, other) | (other, Null) => other,
         _ if left == right => left,
+        (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_numeric() => {
+            common_type(DataType::ByteInt, number)?
+        }
         _ if both(|data_type| data_type.is_temporal() || data_type == Date) => {
             temporal::common_type(left, right)?
         }

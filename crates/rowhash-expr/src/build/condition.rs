@@ -9,10 +9,11 @@ use rowhash_core::calendar::Civil;
 use rowhash_core::number::{Number, Rounding};
 use rowhash_core::{Code, ColumnId, DataType, Error, Result, Value};
 
-use super::{at_scale, common_type, convert, node, padded, read_as, text};
+use super::{at_scale, common_type, convert, decimal, digits, node, padded, read_as, text};
 use crate::Comparison::{self, Eq, Ge, Gt, Le, Lt, Ne};
+use crate::kernel::Operands;
 use crate::kernel::like::Pattern;
-use crate::{Expr, Op, temporal};
+use crate::{Expr, Op, Scalar, temporal};
 
 /// Checks that `expr` can stand where a condition is needed.
 pub fn condition(expr: Expr) -> Result<Expr> {
@@ -38,9 +39,9 @@ fn test(op: Op, args: Vec<Expr>) -> Expr {
     node(op, args, DataType::Boolean)
 }
 
-/// A lone literal ends up on the right.
+/// A lone literal ends up on the right, and so does a parameter that is compared with a column.
 pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
-    if left.as_literal().is_some() && right.as_literal().is_none() {
+    if left.as_literal().is_some() && right.as_literal().is_none() || is_column_and_parameter(&right, &left) {
         return compare(op.flipped(), right, left);
     }
     if let Some(test) = temporal::compare_with_day(op, &left, &right) {
@@ -57,9 +58,45 @@ pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
         let literal = Expr::literal(Value::Exact(held), left.data_type);
         return Ok(test(Op::Compare(op), vec![left, literal]));
     }
+    if !left.data_type.hashes_like(left_type)
+        && is_column_and_parameter(&left, &right)
+        && let Some(bound) = bound_for(op, left.data_type, &right)
+    {
+        return Ok(test(Op::Compare(op), vec![left, bound]));
+    }
     let left = compared_as(left, left_type, &right)?;
     let right = compared_as(right, right_type, &left)?;
     Ok(test(Op::Compare(op), vec![left, right]))
+}
+
+fn is_column_and_parameter(column: &Expr, other: &Expr) -> bool {
+    column.as_column().is_some() && other.has_parameters() && other.columns().is_empty()
+}
+
+/// What [`restate`] does for a literal, done at each execution: the value at a column's own scale that gives
+/// the same answers under `op` as `number`. It may lie just outside the column's type.
+fn bound_for(op: Comparison, column: DataType, number: &Expr) -> Option<Expr> {
+    let (scale, (min, max), from) = (column.scale()?, column.range()?, number.data_type);
+    let (whole_digits, _) = digits(column);
+    let precision = whole_digits + scale;
+    // Beyond 15 digits, several values can equal one FLOAT.
+    let is_ambiguous = from == DataType::Float && precision > 15 && matches!(op, Eq | Ne);
+    if !from.is_numeric() || precision == DataType::PRECISION_MAX || is_ambiguous {
+        return None;
+    }
+    let kernel = move |operands: Operands, to| {
+        let numbers = operands.vector(0);
+        operands.make_exact(to, |row| {
+            let range = equal_range(column, &Expr::literal(numbers.value(row), from));
+            Ok(range.map(|(equal, greater)| match op {
+                Eq | Ne if greater == equal => max + 1,
+                Eq | Ne | Lt | Ge => equal.clamp(min - 1, max + 1),
+                Le | Gt => greater.clamp(min, max + 1) - 1,
+            }))
+        })
+    };
+    let bound = Scalar::new("BOUND", format!("{op:?} {column} {from}"), false, kernel);
+    Some(bound.call([number.clone()], decimal(whole_digits + 1, scale)))
 }
 
 /// Both operands of a comparison, in types that hash alike.
@@ -82,11 +119,14 @@ fn compared_as(operand: Expr, to: DataType, other: &Expr) -> Result<Expr> {
 
 /// The types as which two operands are compared.
 pub(crate) fn comparison_types(left: DataType, right: DataType) -> Result<(DataType, DataType)> {
-    use DataType::{Date, Float, Integer, Null};
+    use DataType::{Boolean, ByteInt, Date, Float, Integer, Null};
     let converts = |data_type: DataType| data_type.is_numeric() || data_type.is_text() || data_type == Date;
     Ok(match (left, right) {
         _ if left.hashes_like(right) => (left, right),
         (Null, other) | (other, Null) => (other, other),
+        // A BOOLEAN column is a BYTEINT.
+        (Boolean, _) if right.is_numeric() => comparison_types(ByteInt, right)?,
+        (_, Boolean) if left.is_numeric() => comparison_types(left, ByteInt)?,
         _ if left.is_temporal() || right.is_temporal() => {
             let common = temporal::comparison_type(left, right)?;
             (common, common)

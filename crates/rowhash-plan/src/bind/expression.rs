@@ -3,6 +3,7 @@
 //! Invariant: no typing rule lives here. Operands are bound and handed to rowhash-expr's constructors.
 
 mod built_in;
+pub(super) mod inference;
 mod partitioning;
 
 use rowhash_core::exact::Extension;
@@ -23,7 +24,8 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn value_or_condition(&mut self, written: &'a ast::Expr) -> Result<Expr> {
-        self.term(written.at, |binder| binder.expr_kind(&written.kind, written.at))
+        let expr = self.term(written.at, |binder| binder.expr_kind(&written.kind, written.at));
+        expr.inspect(|expr| self.read_conversions(expr))
     }
 
     pub(super) fn exprs(&mut self, written: &'a [ast::Expr]) -> Result<Vec<Expr>> {
@@ -74,9 +76,9 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn parameter(&self, index: usize, at: Position) -> Result<Expr> {
+    pub(super) fn parameter(&self, index: usize, at: Position) -> Result<Expr> {
         match self.parameter_types.get(index) {
-            Some(DataType::Null) => Ok(build::null()),
+            Some(DataType::Null) if !self.is_untyped(index) => Ok(build::null()),
             Some(&data_type) => Ok(Expr::parameter(index, data_type)),
             None => Err(at.error(Code::ParameterCount, format!("parameter {} has no value", index + 1))),
         }
@@ -104,7 +106,10 @@ impl<'a> Binder<'a> {
     ) -> Result<Expr> {
         let (left, right) = (self.expr(left)?, self.expr(right)?);
         match arithmetic(operator) {
-            Some(operator) => build::arithmetic(operator, left, right).at(at),
+            Some(operator) => {
+                self.expect_operands(operator, &left, &right);
+                build::arithmetic(operator, left, right).at(at)
+            }
             None => build::concat(left, right).at(at),
         }
     }
@@ -178,8 +183,14 @@ impl<'a> Binder<'a> {
         let first = self.expr(first)?;
         let terms = rest.iter().map(|(.., term)| self.expr(term)).collect::<Result<Vec<_>>>()?;
         match rest.iter().map(|&(operator, ..)| arithmetic(operator)).collect::<Option<Vec<_>>>() {
-            Some(operators) => build::arithmetic_chain(first, operators.into_iter().zip(terms).collect())
-                .or_else(|(place, error)| Err(error).at(rest[place].1)),
+            Some(operators) => {
+                operators
+                    .iter()
+                    .zip(&terms)
+                    .for_each(|(&operator, term)| self.expect_operands(operator, &first, term));
+                build::arithmetic_chain(first, operators.into_iter().zip(terms).collect())
+                    .or_else(|(place, error)| Err(error).at(rest[place].1))
+            }
             None => build::concat_chain(first, terms).at(at),
         }
     }
@@ -194,6 +205,11 @@ impl<'a> Binder<'a> {
             return Ok(operand);
         }
         let ast::Phrases { data_type, collation, attributes } = written.phrases.clone();
+        if let Some(to) = data_type {
+            // Only text can be read by a FORMAT, or be found unfit by TRYCAST.
+            let reads_text = attributes.format.is_some() || written.form == ConversionForm::TryCast;
+            self.expect(&operand, if reads_text { DataType::var_char(0) } else { to });
+        }
         if let Some(to) = data_type.filter(|_| !matches!(written.form, ConversionForm::TryCast)) {
             operand = self.with_today(operand, to, attributes.format.as_deref(), CastKind::Explicit);
         }

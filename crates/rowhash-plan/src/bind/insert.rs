@@ -174,6 +174,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn assign(&self, value: Expr, column: &ColumnDef, at: Position) -> Result<Expr> {
+        self.expect(&value, column.data_type);
         let value =
             self.with_today(value, column.data_type, column.attributes.format.as_deref(), CastKind::Assign);
         build::assign(value, column, self.exact()).map_err(|error| error.within(place_of(column))).at(at)

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 
 use rowhash_core::object::{MacroDef, Source};
-use rowhash_core::{Code, ColumnDef, DataType, Result};
+use rowhash_core::{Code, ColumnDef, Result};
 use rowhash_expr::{Expr, build};
 use rowhash_sql::ast::{self, Name, ObjectKind, Statement, TableName};
 
@@ -109,8 +109,8 @@ impl<'a> Binder<'a> {
         for (index, (parameter, written)) in definition.parameters.iter().zip(&written.parameters).enumerate()
         {
             let value = match self.parameter_types.get(index) {
-                Some(DataType::Null) | None => build::null(),
-                Some(&data_type) => Expr::parameter(index, data_type),
+                None => build::null(),
+                Some(_) => self.parameter(index, written.name.at)?,
             };
             arguments.push(self.argument(value, parameter).at(written.name.at)?);
         }
@@ -170,6 +170,7 @@ impl<'a> Binder<'a> {
     }
 
     fn argument(&self, value: Expr, parameter: &ColumnDef) -> Result<Expr> {
+        self.expect(&value, parameter.data_type);
         build::assign(value, parameter, self.exact())
             .map_err(|error| error.within(format_args!("the argument for \"{}\"", parameter.name)))
     }

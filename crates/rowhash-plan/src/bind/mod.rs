@@ -46,6 +46,8 @@ use rowhash_sql::ast::{Position, Statement};
 pub use self::bound::*;
 pub use self::check::*;
 pub use self::describe::{partitioned_on, view_columns};
+use self::expression::inference::Inference;
+pub use self::expression::inference::infer_parameters;
 use self::limits::Spent;
 use self::locking::ViewLocks;
 use self::scope::Block;
@@ -110,6 +112,8 @@ fn explain(explained: Bound, analyze: bool, at: Position) -> Result<Bound> {
 struct Binder<'a> {
     catalog: &'a dyn Catalog,
     parameter_types: &'a [DataType],
+    /// If set, collects the types of the parameters that have none.
+    inference: Option<&'a RefCell<Inference>>,
     columns: Columns,
     /// What [`Plan::Shared`] numbers.
     shared: Vec<Plan>,
@@ -142,6 +146,7 @@ impl<'a> Binder<'a> {
         Self {
             catalog,
             parameter_types,
+            inference: None,
             columns: Columns::default(),
             shared: Vec::new(),
             variables: &[],
@@ -197,6 +202,7 @@ impl<'a> Binder<'a> {
             .map_or_else(|| expr.display(&|id| self.columns.name(id).to_owned()).to_string(), str::to_owned);
         // Names are made of names, so without a bound they could double at each level.
         let id = self.columns.add_with(format!("{text:.200}"), expr.data_type, expr.attributes.clone());
+        self.note_column(id, &expr);
         computed.push((id, expr));
         Ok(id)
     }

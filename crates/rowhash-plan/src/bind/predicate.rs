@@ -3,7 +3,7 @@
 //! Invariant: each is reduced to plain comparisons, LIKE, IN lists, AND, OR and NOT with the same
 //! three-valued result.
 
-use rowhash_core::{Code, Error, Result};
+use rowhash_core::{Code, DataType, Error, Result};
 use rowhash_expr::{Comparison, Expr, build};
 use rowhash_sql::ast::{self, ExprKind, Position, Set, Test};
 
@@ -24,7 +24,9 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn condition(&mut self, written: &'a ast::Expr) -> Result<Expr> {
-        build::condition(self.value_or_condition(written)?).at(written.at)
+        let condition = self.value_or_condition(written)?;
+        self.expect(&condition, DataType::Boolean);
+        build::condition(condition).at(written.at)
     }
 
     pub(super) fn conditions(&mut self, written: &'a [ast::Expr]) -> Result<Vec<Expr>> {
@@ -46,11 +48,16 @@ impl<'a> Binder<'a> {
         right: &'a ast::Expr,
         at: Position,
     ) -> Result<Expr> {
-        test_rows(test, false, self.row(left)?, self.row(right)?).at(at)
+        let (left, right) = (self.row(left)?, self.row(right)?);
+        if !matches!(test, Test::Like { .. }) {
+            left.iter().zip(&right).for_each(|(left, right)| self.expect_alike(left, right));
+        }
+        test_rows(test, false, left, right).at(at)
     }
 
     pub(super) fn between(&mut self, [operand, low, high]: [&'a ast::Expr; 3], at: Position) -> Result<Expr> {
         let (operand, ends) = (self.expr(operand)?, [self.expr(low)?, self.expr(high)?]);
+        ends.iter().for_each(|end| self.expect_alike(&operand, end));
         self.within(operand, ends, at)
     }
 
@@ -122,7 +129,9 @@ impl<'a> Binder<'a> {
             matches!(item.kind, ExprKind::Number(_) | ExprKind::Text(_) | ExprKind::Temporal(_))
         };
         self.spent.add_copies(&subject, items.len() - items.iter().filter(plain).count(), at)?;
-        let among = build::in_list(subject, self.exprs(items)?).at(at)?;
+        let items = self.exprs(items)?;
+        items.iter().for_each(|item| self.expect_alike(&subject, item));
+        let among = build::in_list(subject, items).at(at)?;
         self.spent.add_copies(&among, 1, at)?;
         Ok(among)
     }

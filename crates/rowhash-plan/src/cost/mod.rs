@@ -196,5 +196,8 @@ fn constant_for(column: ColumnId, conditions: &[Expr]) -> Option<Expr> {
     let equalities = conditions.iter().filter(|condition| condition.op == Op::Compare(Comparison::Eq));
     let mut operands =
         equalities.flat_map(|condition| [[0, 1], [1, 0]].map(|order| order.map(|at| &condition.args[at])));
-    operands.find_map(|[a, b]| (a.as_column() == Some(column) && is_constant(b)).then(|| b.clone()))
+    // A parameter that cannot be converted fails the look-up as it would fail the scan.
+    let is_key =
+        |b: &Expr| is_constant(b) || b.has_parameters() && b.columns().is_empty() && !b.is_volatile();
+    operands.find_map(|[a, b]| (a.as_column() == Some(column) && is_key(b)).then(|| b.clone()))
 }

@@ -28,7 +28,7 @@ pub use self::password::without_passwords;
 pub use self::types::is_type_name;
 use crate::ast::{Expr, Name, Position, Statement, TableName};
 use crate::lexer::{Kind, Lexer, Token};
-use crate::parameters::Parameters;
+use crate::parameters::{Parameters, Sizes};
 use crate::{NAME_CHARACTERS_MAX, NESTING_MAX, REQUEST_BYTES_MAX};
 
 /// Parses one request: statements separated by semicolons.
@@ -38,15 +38,22 @@ pub fn parse(request: &str) -> Result<Vec<Statement>> {
 
 /// If `exact`, an [`Extension`] is refused.
 pub fn parse_in_mode(request: &str, exact: bool) -> Result<Vec<Statement>> {
+    parse_with_sizes(request, exact, &mut Sizes::default())
+}
+
+/// As [`parse_in_mode`]. It takes the values in `sizes`, and adds the parameters that those lack.
+pub fn parse_with_sizes(request: &str, exact: bool, sizes: &mut Sizes) -> Result<Vec<Statement>> {
     if request.len() > REQUEST_BYTES_MAX {
         return Err(Error::new(Code::Limit, format!("the request is longer than {REQUEST_BYTES_MAX} bytes"))
             .hint("Split it, or put the rows in a file and use `rowhash load`."));
     }
     let mut parser = Parser { exact, ..Parser::new(request) };
+    parser.parameters.sizes.clone_from(sizes);
     let statements = match parser.sees("USING") {
         true => parser.using().map(|using| vec![using]),
         false => parser.statements(|token| token.kind == Kind::End, Parser::statement),
     };
+    *sizes = parser.parameters.sizes;
     statements.map_err(|error| password::discreet(error, request))
 }
 

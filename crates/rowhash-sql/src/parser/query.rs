@@ -186,10 +186,10 @@ impl Parser<'_> {
         let (mut skipped, mut rows, mut with_ties) = (None, None, false);
         loop {
             if skipped.is_none() && self.eat("OFFSET") {
-                skipped = Some(self.rows()?);
+                skipped = Some(self.rows_or_null()?.unwrap_or(0));
                 self.eat_any("ROW ROWS");
             } else if rows.is_none() && self.eat("LIMIT") {
-                rows = Some(if self.eat("ALL") { None } else { Some(self.rows()?) });
+                rows = Some(if self.eat("ALL") { None } else { self.rows_or_null()? });
             } else if rows.is_none() && self.eat("FETCH") {
                 self.choose(&[("NEXT", ())]).map_or_else(|| self.expect("FIRST"), Ok)?;
                 rows = Some(Some(if self.token.is_any("ROW ROWS") { 1 } else { self.rows()? }));
@@ -205,6 +205,20 @@ impl Parser<'_> {
     }
 
     fn rows(&mut self) -> Result<u64> {
-        self.number("a whole number of rows", |_| true)
+        let at = self.token.at;
+        self.rows_or_null()?.ok_or_else(|| at.error(Code::BadInput, "this number of rows cannot be NULL"))
+    }
+
+    /// A number, or a parameter that may have a cast to an integer after it.
+    fn rows_or_null(&mut self) -> Result<Option<u64>> {
+        if !self.token.is_parameter() {
+            return self.number("a whole number of rows", |_| true).map(Some);
+        }
+        let token = self.advance();
+        let parameter = self.parameters.add(token)?;
+        if self.eat("::") && !self.eat_any("BIGINT INT INT2 INT4 INT8 INTEGER SMALLINT") {
+            return Err(self.unexpected("an integer type"));
+        }
+        Ok(self.parameters.sizes.of(parameter))
     }
 }

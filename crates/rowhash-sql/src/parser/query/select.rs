@@ -82,18 +82,21 @@ impl Parser<'_> {
     }
 
     fn top(&mut self) -> Result<Option<Top>> {
-        if self.sees("TOP :") || self.sees("TOP") && self.peek(1).is_parameter() {
+        if self.sees("TOP :") {
             let (at, rows) = (self.advance().at, self.primary()?);
             if self.sees("PERCENT") || self.sees("WITH TIES") {
                 return Err(at.unsupported("a parameter in TOP with PERCENT or WITH TIES"));
             }
             return Ok(Some(Top::Parameter(rows.into())));
         }
-        if !self.sees("TOP") || self.peek(1).kind != Kind::Number {
+        if !self.sees("TOP") || self.peek(1).kind != Kind::Number && !self.peek(1).is_parameter() {
             return Ok(None);
         }
         self.advance();
         let size = if self.peek(1).is("PERCENT") {
+            if self.token.is_parameter() {
+                return Err(self.token.at.unsupported("a parameter in TOP with PERCENT"));
+            }
             let percent = self.number("a percentage from 0 to 100", |&percent: &f64| percent <= 100.0)?;
             self.advance();
             TopSize::Percent(percent)
