@@ -1,6 +1,8 @@
 //! An open database: its files, its threads and its memory limit.
 
+use std::fs::Permissions;
 use std::num::NonZero;
+use std::os::unix::fs::PermissionsExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -12,7 +14,7 @@ use rowhash_core::{AmpMap, BucketBits, Code, Error, Result, TableDef};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tempfile::TempDir;
 
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, State, Watch};
 use crate::snapshot::Table;
 use crate::store::{self, Maintenance, Store};
 use crate::transaction::Transaction;
@@ -83,7 +85,10 @@ impl Database {
 
     /// A new database that is deleted when it closes.
     pub fn temporary(options: &Options) -> Result<Self> {
-        let directory = TempDir::with_prefix("rowhash-")
+        let directory = tempfile::Builder::new()
+            .prefix("rowhash-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
             .map_err(|cause| Error::io("create a database in", &std::env::temp_dir(), &cause))?;
         let path = directory.path().to_owned();
         Self::start(Arc::new(OsDisk::Temporary), &path, options, Some(directory))
@@ -239,8 +244,24 @@ fn run_on<T: Send>(pool: &ThreadPool, work: impl FnOnce() -> T + Send) -> T {
     outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
+/// Shows a session as waiting, until it is dropped.
+pub(crate) struct Waiting<'a>(&'a Watch);
+
+impl<'a> Waiting<'a> {
+    pub fn new(watch: &'a Watch, state: State) -> Self {
+        watch.set_state(state);
+        Self(watch)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.set_state(State::Active);
+    }
+}
+
 /// A panic, which is our mistake, becomes an error.
-pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message");

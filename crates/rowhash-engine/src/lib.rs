@@ -39,7 +39,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use check::Checked;
 pub use cursor::{Cursor, Reply};
-pub use database::{Database, Options};
+pub use database::{Database, Options, catch_panic};
 pub use estimates::Survey;
 pub use load::{Load, Loaded};
 pub use monitor::{Client, State};

@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use rowhash_core::{DataType, Result, Value, Vector};
 use rowhash_plan::{Profile, Program};
+use serde::{Deserialize, Serialize};
 
 use crate::{Loaded, arrow};
 
@@ -16,7 +17,7 @@ pub enum Outcome {
 }
 
 /// What a statement without a result did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Activity {
     Inserted(Loaded),
     /// The count of rows.

@@ -12,8 +12,9 @@ use rowhash_plan::{self as plan, LockNeed, Locking, Object};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Transaction;
-use crate::lock;
+use crate::database::Waiting;
 use crate::snapshot::{VOLATILE, listed_in, name_key};
+use crate::{State, lock};
 
 /// A database is locked as a table whose id has this bit, which no catalog has. Its names are the rows.
 const NAMES: u64 = 1 << 39;
@@ -95,6 +96,7 @@ impl Transaction {
     fn lock_as(&self, need: LockNeed, mode: LockMode, nowait: bool) -> Result<()> {
         let LockNeed { table, hash, .. } = need;
         let (whole, name, amp_map) = (LockTarget::Table(table.id), &table.name, &self.store().amp_map);
+        self.context.watch.activate(hash.map(|hash| amp_map.amp_of(RowHash(hash))));
         match (table.lifetime, hash) {
             (Lifetime::Permanent, Some(hash)) => {
                 self.acquire(
@@ -141,8 +143,10 @@ impl Transaction {
             let message = format!("NOWAIT was given, and another transaction is in the way of {}", wanted());
             return Err(Error::new(Code::LockNotAvailable, message));
         }
-        let mut patience = PATIENCE_FIRST;
+        let (mut patience, watch) = (PATIENCE_FIRST, &self.context.watch);
+        let _blocked = Waiting::new(watch, State::Blocked);
         while !locks.wait(self.id, patience) {
+            watch.interrupt.check()?;
             if self.store().is_victim(self.id) {
                 return Err(Error::new(Code::Deadlock, "the transaction was rolled back to end a deadlock")
                     .detail(format!("It was waiting for {}.", wanted()))
