@@ -4,6 +4,8 @@
 `dml` times changes to lineitem on rowhash and DuckDB instead, and `refresh` times TPC-H on rowhash
 before and after 1,000 transactions. Both always load afresh, and ignore --engines and --reuse.
 `collisions` counts the row hashes that millions of keys share.
+`wire` times pgbench and COPY on rowhash and PostgreSQL, and look-ups beside a TPC-H stream.
+`soak` keeps 500 connections busy, checks their answers and follows the server's memory.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -26,6 +28,8 @@ from typing import TypeVar
 import collisions
 import dml
 import refresh
+import soak
+import wire
 from answers import RULES, Expected, difference
 from engines import DuckDB, Engine, Hyper, Rowhash, expect
 from report import Column, Load, report
@@ -33,7 +37,7 @@ from tpcds import Tpcds
 from workload import Tpch, build
 
 T = TypeVar("T")
-SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions"]
+SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak"]
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -60,6 +64,7 @@ def options() -> argparse.Namespace:
     add("--engines", nargs="+", choices=NAMES, default=NAMES, help="the engines to run (default: all)")
     add("--queries", nargs="+", type=int, metavar="N", help="default: all")
     add("--runs", type=int, default=3, help="timed runs of each query, after one to warm up (default: 3)")
+    add("--seconds", type=int, help="of each run of wire (default: 10), or of soak (default: 600)")
     add("--amps", type=int, default=4, help="rowhash's AMPs (default: 4)")
     add("--threads", type=int, choices=range(1, cores + 1), default=cores, metavar="N", help="default: all")
     add("--reuse", action="store_true", help="query the databases that an earlier run loaded")
@@ -148,6 +153,8 @@ def main() -> int:
     build()
     if chosen.suite == "collisions":
         return collisions.main(chosen.millions, chosen.amps, chosen.threads)
+    if chosen.suite == "soak":
+        return soak.main(chosen.amps, chosen.seconds or 600, chosen.seed)
     workload = Tpcds(chosen.scale, chosen.folder) if chosen.folder else Tpch(chosen.scale, chosen.seed)
     known = workload.queries()
     if not known or not set(chosen.queries or []) <= set(known):
@@ -156,6 +163,8 @@ def main() -> int:
     workload.generate()
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: chosen.threads])
+    if chosen.suite == "wire":
+        return wire.main(workload, chosen.amps, chosen.seconds or 10, chosen.runs)
     rowhash, duckdb = Rowhash(workload, chosen.threads, chosen.amps), DuckDB(workload, chosen.threads)
     if chosen.suite == "dml":
         return dml.main(rowhash, duckdb, chosen.runs)
