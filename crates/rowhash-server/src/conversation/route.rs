@@ -1,0 +1,115 @@
+//! Decides who answers a statement.
+//!
+//! Invariant: whatever is valid in Teradata goes to the engine.
+
+use std::ops::Range;
+
+use rowhash_core::Result;
+use rowhash_pgcatalog::CatalogQuery;
+use rowhash_sql::{Lexer, Token};
+
+use super::command::{Command, Declare};
+use crate::copy::Copy;
+use crate::sqlstate::placed_after;
+
+pub enum Route {
+    Engine,
+    /// One of the engine's that starts or ends a transaction.
+    Control(Control),
+    Catalog(Box<CatalogQuery>),
+    Copy(Box<Copy>),
+    Command(Command),
+    /// With the route of its query.
+    Declare(Declare, Box<Route>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Control {
+    /// BT or ET.
+    Nesting,
+    Commit,
+    /// PostgreSQL's bare END, which is its COMMIT.
+    End,
+    /// BEGIN or ROLLBACK.
+    Other,
+}
+
+impl Route {
+    /// `statement` starts with a token, and has no semicolon at its end.
+    pub fn of(statement: &str) -> Result<Self> {
+        let mut tokens = Lexer::new(statement);
+        let first = tokens.token();
+        if first.is("SELECT") {
+            return Ok(Self::of_query(statement));
+        }
+        if first.is("COPY") {
+            return Copy::parse(statement).map(|copy| Self::Copy(copy.into()));
+        }
+        if first.is("DECLARE") {
+            let declare = Declare::parse(statement)?;
+            let query = Self::of_query(&statement[declare.query_offset..]);
+            return Ok(Self::Declare(declare, query.into()));
+        }
+        if let Some(control) = control(first, tokens) {
+            return Ok(Self::Control(control));
+        }
+        Ok(Command::parse(statement)?.map_or_else(|| Self::of_query(statement), Self::Command))
+    }
+
+    fn of_query(query: &str) -> Self {
+        CatalogQuery::recognize(query).map_or(Self::Engine, |query| Self::Catalog(query.into()))
+    }
+
+    /// The route of the statement at `range`, with any error placed in the whole of `text`.
+    pub fn within(text: &str, range: Range<usize>) -> Result<Self> {
+        Self::of(&text[range.clone()]).map_err(|error| placed_after(&text[..range.start], error))
+    }
+
+    /// Where in the statement the part starts that takes parameters, and the route of that part.
+    pub fn body(&self) -> (usize, &Self) {
+        match self {
+            Self::Declare(declare, query) => (declare.query_offset, query),
+            _ => (0, self),
+        }
+    }
+
+    /// Whether it is left to the statement itself to refuse a transaction that has failed.
+    pub fn may_follow_failure(&self) -> bool {
+        matches!(self, Self::Control(_) | Self::Command(Command::RollbackTo(_) | Command::Chain { .. }))
+    }
+}
+
+fn control(first: Token, mut rest: Lexer) -> Option<Control> {
+    if !first.is_any("BEGIN COMMIT ROLLBACK END BT ET ABORT") {
+        return None;
+    }
+    let Some(second) = rest.next().filter(|second| !second.is("WORK") || rest.clone().next().is_some())
+    else {
+        return Some(match () {
+            () if first.is_any("BT ET") => Control::Nesting,
+            () if first.is("COMMIT") => Control::Commit,
+            () if first.is("END") => Control::End,
+            () => Control::Other,
+        });
+    };
+    (first.is_any("BEGIN END") && second.is("TRANSACTION") && rest.next().is_none())
+        .then_some(Control::Nesting)
+}
+
+/// Where the only statement of `text` is, if a glance shows that there is only one.
+pub fn only_statement(text: &str) -> Option<Range<usize>> {
+    let end = text.trim_end_matches([' ', '\t', '\r', '\n', ';']).len();
+    let first = Lexer::new(&text[..end]).next()?;
+    // USING gives its parameters to all the statements of its request.
+    let is_alone = memchr::memchr(b';', &text.as_bytes()[..end]).is_none() || first.is("USING");
+    is_alone.then_some(first.offset..end)
+}
+
+/// Where each statement of `text` is.
+pub fn statements(text: &str) -> Vec<Range<usize>> {
+    let range = |part: &str| {
+        let start = part.as_ptr() as usize - text.as_ptr() as usize;
+        start..start + part.len()
+    };
+    rowhash_sql::split(text).statements.iter().map(|statement| range(statement.text)).collect()
+}
