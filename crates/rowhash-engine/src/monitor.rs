@@ -24,7 +24,7 @@ pub use self::log::{Batch, Entry};
 use self::log::{Log, SLOW_MICROS};
 use self::work::Work;
 use crate::transaction::clock;
-use crate::{Activity, Database, Session, lock};
+use crate::{Activity, Database, lock};
 
 /// Of a request's text, and of an error's. Teradata's log keeps at most this many characters.
 pub const TEXT_BYTES_MAX: usize = 10_000;
@@ -67,7 +67,6 @@ pub struct Watch {
 struct Listed {
     monitor: Arc<Monitor>,
     number: u32,
-    wake: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
     notes: Mutex<Notes>,
 }
 
@@ -108,7 +107,7 @@ impl Watch {
             in_transaction: false,
         };
         let (monitor, number) = (database.monitor().clone(), session.number);
-        let listed = Some(Listed { monitor, number, wake: Mutex::default(), notes: notes.into() }.into());
+        let listed = Some(Listed { monitor, number, notes: notes.into() }.into());
         let watch = Arc::new(Self { interrupt: Interrupt::default(), state: AtomicU8::default(), listed });
         lock(&database.monitor().sessions).insert(number, Arc::downgrade(&watch));
         watch
@@ -229,7 +228,9 @@ impl Notes {
         // A message can quote the request.
         let message = error.filter(|_| !self.has_password).map(|error| error.parts().0).unwrap_or_default();
         trace(&entry, &self.batch.session, &self.text, cut(&message));
-        monitor.log.add(&mut self.batch, entry, &self.text, cut(&message));
+        // Those messages name the server's files.
+        let shown = if is_fault(entry.error) { "" } else { cut(&message) };
+        monitor.log.add(&mut self.batch, entry, &self.text, shown);
     }
 }
 
@@ -249,7 +250,7 @@ fn trace(entry: &Entry, session: &SessionState, text: &str, message: &str) {
             )
         };
     }
-    if [Code::Internal, Code::Damaged, Code::Io].iter().any(|&code| code as u16 == entry.error) {
+    if is_fault(entry.error) {
         event!(error, "failed request");
     } else if entry.micros >= SLOW_MICROS {
         event!(info, "slow request");
@@ -258,22 +259,13 @@ fn trace(entry: &Entry, session: &SessionState, text: &str, message: &str) {
     }
 }
 
-fn cut(text: &str) -> &str {
-    &text[..text.floor_char_boundary(TEXT_BYTES_MAX)]
+/// Whether an error is the system's, and not the request's.
+fn is_fault(number: u16) -> bool {
+    [Code::Internal, Code::Damaged, Code::Io].iter().any(|&code| code as u16 == number)
 }
 
-impl Session {
-    /// `wake` is called, on any thread, once the session has been aborted. It should make the session's owner
-    /// drop it, which is what frees the locks of an idle session.
-    pub fn on_abort(&self, wake: impl Fn() + Send + Sync + 'static) {
-        let watch = &self.context.watch;
-        let Some(listed) = &watch.listed else { return };
-        let mut slot = lock(&listed.wake);
-        let wake = slot.insert(Box::new(wake));
-        if watch.interrupt.cause() == Some(Cause::Aborted) {
-            wake();
-        }
-    }
+fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(TEXT_BYTES_MAX)]
 }
 
 impl Database {
@@ -282,7 +274,7 @@ impl Database {
         Some(self.monitor().watch(number)?.sight()?.session.user_id)
     }
 
-    /// Raises [`Cause::Aborted`] in it. Rights are the caller's job.
+    /// Raises [`Cause::Aborted`] in it, on which a server closes it. Rights are the caller's job.
     pub(crate) fn abort_session(&self, number: u32) -> Result<()> {
         let watch = self.monitor().watch(number).ok_or_else(|| {
             Error::new(Code::BadArgument, format!("there is no session {number}"))
@@ -290,7 +282,6 @@ impl Database {
         })?;
         watch.interrupt.raise(Cause::Aborted);
         tracing::info!(session = number, "session aborted");
-        watch.listed.iter().for_each(|listed| lock(&listed.wake).iter().for_each(|wake| wake()));
         Ok(())
     }
 }

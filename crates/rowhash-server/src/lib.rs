@@ -8,6 +8,7 @@ mod copy;
 mod link;
 mod log;
 mod logon;
+pub mod native;
 mod server;
 mod sqlstate;
 mod tls;
