@@ -74,15 +74,13 @@ impl Listener {
     }
 
     pub fn serve(self, database: Database) -> Result<Server> {
-        let Self { socket, config } = self;
+        let Self { socket, mut config } = self;
+        // Clients must never take the files that the database needs to commit.
         let files = raise_file_limit();
         if files / 2 < config.connections_max {
-            tracing::warn!(
-                "the limit of {files} open files may be too low for {} sessions",
-                config.connections_max
-            );
+            config.connections_max = files / 2;
+            tracing::warn!("the limit of {files} open files allows only {} sessions", files / 2);
         }
-        // Those who have not logged on must leave files for the sessions and the database.
         let arrivals_max = config.connections_max.saturating_add(SPARE_ARRIVALS).min(files / 4);
         let (connections, throttle, is_stopping) = Default::default();
         let shared = Arc::new(Shared { database, config, connections, throttle, is_stopping });

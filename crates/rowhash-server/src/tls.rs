@@ -39,7 +39,9 @@ impl Tls {
             tracing::warn!("the certificate in {certificate} has expired, or is not valid yet");
         }
         let binding = binding_hash(&own).map(|hash| digest::digest(hash, &chain[0]).as_ref().to_vec());
-        let mut config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+        let provider = rustls::crypto::ring::default_provider();
+        let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
             .map_err(|cause| match cause {
