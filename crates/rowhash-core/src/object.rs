@@ -93,6 +93,9 @@ pub struct MacroDef {
     /// Where the names in its queries and changes of rows are looked up, if they have no database.
     pub default_database: String,
     pub parameters: Vec<ColumnDef>,
+    /// The user who wrote it, if some of its statements could not be checked then. They are checked against
+    /// that user's rights when they run.
+    pub author: Option<(String, Id)>,
     /// What its statements name. Empty if it has DDL or EXEC, which could change that.
     pub sources: Vec<Source>,
     pub notes: Notes,

@@ -134,6 +134,15 @@ impl Rights {
     /// What its creator gets on it.
     pub const ON_CREATED_DATABASE: Self =
         Self::of(&[Self::ON_ITSELF, Self::span(Self::CREATE_DATABASE, Self::DROP_USER)]);
+    pub const ON_CREATED_TABLE: Self = Self::of(&[
+        Self::span(Self::SELECT, Self::INDEX),
+        Self::DROP_TABLE,
+        Self::STATISTICS,
+        Self::DUMP,
+        Self::RESTORE,
+        Self::CREATE_TRIGGER,
+        Self::DROP_TRIGGER,
+    ]);
     pub const ALL: Self = Self::span(Self::SELECT, Self::CONTROL);
 
     const fn of(sets: &[Self]) -> Self {
@@ -192,7 +201,7 @@ impl fmt::Display for Rights {
     }
 }
 
-/// Some of what one grantee holds on one object. No two of those have a privilege and a column in common.
+/// Some of what one grantee holds on one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub rights: Rights,

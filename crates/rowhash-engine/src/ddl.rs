@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use rowhash_amp::Change;
 use rowhash_core::object::Notes;
-use rowhash_core::{Code, Error, Result, TableDef};
+use rowhash_core::rights::{Id, Rights};
+use rowhash_core::{Code, Error, Lifetime, Result, TableDef, TableId};
 use rowhash_plan::logical::Query;
-use rowhash_plan::{Modify, Program};
+use rowhash_plan::{Former, Modify, Program};
 
+use crate::objects::rights;
 use crate::snapshot::{CatalogChange, Table};
 use crate::statistics::Statistics;
 use crate::transaction::Transaction;
@@ -51,16 +53,19 @@ pub fn create(
 /// With `rows`, they are copied to a table that takes the old one's name.
 pub fn alter(
     transaction: &Transaction,
-    old: &Arc<TableDef>,
+    Former { table: old, sources }: &Former,
     new: &TableDef,
     rows: Source,
 ) -> Result<Activity> {
     transaction.lock_definition(old)?;
     require_unshared(transaction, old)?;
+    let kept = sources.iter().zip(&new.columns);
+    let renamed = kept.filter_map(|(source, column)| Some((&*old.columns[(*source)?].name, &*column.name)));
+    rights::follow_columns(transaction, old.notes.id, renamed);
     let mut new = new.clone();
     new.notes = Notes { altered: transaction.context.now, ..old.notes.clone() };
     if let Some((query, program)) = rows {
-        let def = put(transaction, new);
+        let def = put(transaction, new, transaction.store().next_table());
         reference::lock_parents(transaction, &def, def.enforced_references())?;
         dml::run(transaction, &Modify::copy(def.clone(), query.clone()), Some(program), &[])?;
         remove(transaction, old)?;
@@ -88,14 +93,16 @@ pub fn require_unshared(transaction: &Transaction, table: &TableDef) -> Result<(
 
 /// Makes an empty table, whose name must be locked. Nobody else can see it until the commit.
 pub fn add(transaction: &Transaction, table: TableDef) -> Arc<TableDef> {
-    put(
-        transaction,
-        TableDef { notes: Notes::new(&transaction.session().user, transaction.context.now), ..table },
-    )
+    let id = transaction.store().next_table();
+    let notes = Notes { id: Id(id.0), ..Notes::new(&transaction.session().user, transaction.context.now) };
+    if !matches!(table.lifetime, Lifetime::Volatile { .. }) {
+        rights::give_creator(transaction, notes.id, [Rights::ON_CREATED_TABLE; 2]);
+    }
+    put(transaction, TableDef { notes, ..table }, id)
 }
 
-fn put(transaction: &Transaction, table: TableDef) -> Arc<TableDef> {
-    let def = Arc::new(table.with_id(transaction.store().next_table()));
+fn put(transaction: &Transaction, table: TableDef, id: TableId) -> Arc<TableDef> {
+    let def = Arc::new(table.with_id(id));
     transaction.define(CatalogChange::Put(Table::new(def.clone(), Statistics::empty(&def))));
     def
 }

@@ -42,7 +42,7 @@ impl<'a> Load<'a> {
     ) -> Result<Self> {
         transaction.start_statement(&[])?;
         let table = until_current(|| {
-            let table = transaction.find_table(name)?;
+            let table = transaction.table_to_load(name)?;
             transaction.lock_table(&table, LockMode::Write).map(|()| table)
         })?;
         Self::start_locked(database, transaction, loan, &table)
@@ -90,6 +90,7 @@ impl<'a> Load<'a> {
     /// A row that breaks NOT NULL or a CHECK is an error that has `row()`. After any
     /// error the load cannot commit.
     pub fn append(&self, mut columns: Vec<Vector>) -> Result<()> {
+        self.transaction.context.watch.interrupt.check().map_err(|it| self.writer.fail(it))?;
         let table = self.table();
         if let Some((position, rule)) = table.identity()
             && let Some(column) = columns.get_mut(position)
@@ -111,7 +112,7 @@ impl<'a> Load<'a> {
         let duplicates = if drops { Duplicates::Dropped } else { Duplicates::Refused };
         let Self { writer, transaction, loan } = self;
         writer.constraints().lock_parents(&transaction)?;
-        let loaded = transaction.database().run(|| writer.finish(&transaction, duplicates))?;
+        let loaded = transaction.on_workers(|| writer.finish(&transaction, duplicates))?;
         transaction.context.watch.count(Some(Activity::Inserted(loaded)), loaded.rows);
         match loan {
             Some(loan) => loan.give_back(transaction),

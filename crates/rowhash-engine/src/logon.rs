@@ -10,7 +10,7 @@ use rowhash_core::{Code, Error, Result};
 use rowhash_plan::SessionState;
 
 use crate::database::catch_panic;
-use crate::snapshot::{CatalogChange, Entry, Snapshot};
+use crate::snapshot::{Entry, Snapshot};
 use crate::transaction::Transaction;
 use crate::{Client, Database, Session};
 
@@ -28,7 +28,7 @@ impl Database {
         let transaction = Transaction::begin(self);
         transaction.lock_name(user, "")?;
         let def = with_password(find_user(&transaction.snapshot(), user)?, Some(&Secret(password.into())));
-        transaction.define(CatalogChange::Entry(Entry::Database(def.into())));
+        transaction.enter(Entry::Database(def.into()));
         catch_panic(|| transaction.commit())
     }
 

@@ -1,21 +1,28 @@
-//! Defines databases, views and macros, and renames, drops and comments on any object, in a transaction.
+//! Runs the statements that change the catalog, other than those that make or alter a table.
 //!
 //! Invariant: a statement takes all of its locks, and then finds the catalog as it was bound to, before
 //! it changes anything.
 
+mod databases;
+pub mod rights;
+
 use std::sync::Arc;
 
-use rowhash_core::object::DatabaseDef;
+use rowhash_core::object::Notes;
+use rowhash_core::rights::{Rights, RoleDef};
 use rowhash_core::{Code, Error, LockMode, Result, TableDef};
 use rowhash_plan::{Catalog, Definition, Object};
 
-use crate::snapshot::{CatalogChange, Entry, listed_in, name_key, same};
+use crate::snapshot::{Entry, listed_in, name_key, same};
 use crate::transaction::Transaction;
 use crate::write::reference;
-use crate::{Activity, ddl, logon};
+use crate::{Activity, ddl};
 
 /// `version` is that of the catalog that the statement was bound to.
 pub fn define(transaction: &Transaction, definition: &Definition, version: u64) -> Result<Activity> {
+    if let Definition::AbortSession { number, is_any } = *definition {
+        return rights::abort_session(transaction, number, is_any).map(|()| Activity::NoEffect);
+    }
     take_locks(transaction, definition)?;
     let snapshot = transaction.snapshot();
     if snapshot.version != version {
@@ -23,47 +30,33 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
             Error::new(Code::TableChanged, "another transaction changed the catalog").hint("Try again.")
         );
     }
-    let enter = |entry| transaction.define(CatalogChange::Entry(entry));
     match definition {
-        Definition::CreateDatabase(def, password) => {
-            if let Some(existing) = snapshot.database(&def.name) {
-                return Err(Error::new(
-                    Code::DatabaseExists,
-                    format!("database \"{}\" already exists", existing.name),
-                ));
-            }
-            let mut def = logon::with_password(def, password.as_ref());
-            def.notes.id = transaction.next_id();
-            enter(Entry::Database(def.into()));
-        }
-        Definition::ModifyDatabase(def, password) => {
-            enter(Entry::Database(logon::with_password(def, password.as_ref()).into()))
-        }
+        Definition::CreateDatabase(def, password) => databases::create(transaction, def, password.as_ref())?,
+        Definition::ModifyDatabase(def, password) => databases::modify(transaction, def, password.as_ref())?,
         Definition::DeleteDatabase(name) => {
-            snapshot.objects(name).try_for_each(|object| remove(transaction, object, false))?;
+            snapshot.objects(name).try_for_each(|object| drop_object(transaction, object, false))?;
         }
-        Definition::DropDatabase(name) => {
-            let not_empty =
-                |why| Error::new(Code::DatabaseNotEmpty, format!("database \"{name}\" still {why}"));
-            if let Some(object) = snapshot.objects(name).next() {
-                let error = not_empty(format!("holds the {} \"{}\"", object.kind(), object.name()));
-                return Err(error.hint("DELETE DATABASE drops all that is in it."));
+        Definition::DropDatabase(name) => databases::drop(transaction, name)?,
+        Definition::CreateRole(def) => databases::create_role(transaction, def)?,
+        Definition::ModifyRole(def) => transaction.enter(Entry::Role(def.clone().into())),
+        Definition::DropRole(name) => transaction.enter(Entry::NoRole(name.clone())),
+        Definition::Rights(granting) => rights::grant(transaction, granting),
+        Definition::Roles { verb, roles, members } => {
+            for role in roles {
+                members.iter().try_for_each(|member| rights::grant_role(transaction, *verb, role, member))?;
             }
-            if let Some(DatabaseDef { name, .. }) =
-                snapshot.databases().map(Arc::as_ref).find(|def| same(&def.owner, name))
-            {
-                return Err(not_empty(format!("owns the database \"{name}\"")).hint("Drop that first."));
-            }
-            enter(Entry::NoDatabase(name.clone()));
         }
-        Definition::Create { object, replace } => {
+        Definition::Logon(users) => {
+            users.iter().for_each(|def| transaction.enter(Entry::Database(def.clone().into())))
+        }
+        Definition::Create { object, replace, rights } => {
             let old = snapshot.object(object.database(), object.name());
-            match old.filter(|old| *replace && old.kind() == object.kind()) {
-                Some(old) => put(transaction, replacing(object.clone(), old)),
-                None => transaction
-                    .claim(object.database(), object.name())
-                    .map(|()| put(transaction, object.clone()))?,
-            }
+            create(
+                transaction,
+                object.clone(),
+                old.filter(|old| *replace && old.kind() == object.kind()),
+                *rights,
+            )?;
         }
         Definition::Rename { object, to } => {
             // An object may take another spelling of its own name.
@@ -76,9 +69,9 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
             put(transaction, renamed(object.clone(), to.clone()));
         }
         Definition::Comment(object) => put(transaction, object.clone()),
-        Definition::Drop { object, all } => remove(transaction, object, *all)?,
+        Definition::Drop { object, all } => drop_object(transaction, object, *all)?,
         Definition::DropTemporary(table) => ddl::clear(transaction, table)?,
-        Definition::DropNothing { .. } => {}
+        Definition::DropNothing { .. } | Definition::AbortSession { .. } => {}
     }
     if let Definition::Rename { object: Object::Table(_), .. }
     | Definition::Drop { object: Object::Table(_), .. }
@@ -92,6 +85,7 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
         | Definition::DropNothing { .. }
         | Definition::DropTemporary(_)
         | Definition::DropDatabase(_)
+        | Definition::DropRole(_)
         | Definition::DeleteDatabase(_) => Activity::Dropped,
         _ => Activity::Defined,
     })
@@ -104,8 +98,37 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
             transaction.lock_name(&def.owner, "")?;
             transaction.lock_names(&def.name, LockMode::Exclusive)
         }
-        Definition::ModifyDatabase(def, _) => transaction.lock_name(&def.name, ""),
-        Definition::DropDatabase(name) => transaction.lock_names(name, LockMode::Exclusive),
+        Definition::ModifyDatabase(def, _) => {
+            if transaction.snapshot().database(&def.name).is_some_and(|old| old.perm != def.perm) {
+                transaction.lock_name(&def.owner, "")?;
+            }
+            transaction.lock_name(&def.name, "")
+        }
+        Definition::DropDatabase(name) => {
+            transaction
+                .snapshot()
+                .database(name)
+                .map_or(Ok(()), |def| transaction.lock_name(&def.owner, ""))?;
+            transaction.lock_names(name, LockMode::Exclusive)
+        }
+        Definition::CreateRole(RoleDef { name, .. })
+        | Definition::ModifyRole(RoleDef { name, .. })
+        | Definition::DropRole(name) => transaction.lock_name(name, ""),
+        Definition::Rights(granting) => {
+            transaction.lock_name(&granting.place.0, &granting.place.1)?;
+            // So none of them can be making another, which would be left out.
+            lock_grantees(
+                transaction,
+                rights::families(&transaction.snapshot(), granting).iter().map(|def| &*def.name),
+            )
+        }
+        Definition::Roles { roles, members, .. } => {
+            let (snapshot, members) = (transaction.snapshot(), members.iter().map(|(_, name)| &**name));
+            let nesting = members.filter(|name| snapshot.role(name).is_some());
+            lock_grantees(transaction, roles.iter().map(|role| &*role.name).chain(nesting))
+        }
+        Definition::Logon(users) => lock_grantees(transaction, users.iter().map(|def| &*def.name)),
+        Definition::AbortSession { .. } => Ok(()),
         Definition::DeleteDatabase(name) => {
             transaction.lock_names(name, LockMode::Exclusive)?;
             transaction
@@ -124,6 +147,12 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
         Definition::DropNothing { database, name } => transaction.lock_name(database, name),
         Definition::DropTemporary(table) => transaction.lock_table(table, LockMode::Write),
     }
+}
+
+fn lock_grantees<'a>(transaction: &Transaction, names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut names = Vec::from_iter(names);
+    names.sort_by_cached_key(|name| name_key(name));
+    names.into_iter().try_for_each(|name| transaction.lock_name(name, ""))
 }
 
 /// Locks what now has the object's name.
@@ -146,16 +175,21 @@ fn home(object: &Object) -> &str {
 fn put(transaction: &Transaction, object: Object) {
     match object {
         Object::Table(def) => ddl::redefine(transaction, Arc::unwrap_or_clone(def)),
-        Object::View(def) => transaction.define(CatalogChange::Entry(Entry::View(def))),
-        Object::Macro(def) => transaction.define(CatalogChange::Entry(Entry::Macro(def))),
+        Object::View(def) => transaction.enter(Entry::View(def)),
+        Object::Macro(def) => transaction.enter(Entry::Macro(def)),
         Object::Listing(_) => unreachable!("a listing cannot be locked"),
     }
+}
+
+fn drop_object(transaction: &Transaction, object: &Object, all: bool) -> Result<()> {
+    object.notes().iter().for_each(|notes| rights::forget(transaction, notes.id));
+    remove(transaction, object, all)
 }
 
 fn remove(transaction: &Transaction, object: &Object, all: bool) -> Result<()> {
     let Object::Table(table) = object else {
         let (database, name) = (object.database().into(), object.name().into());
-        transaction.define(CatalogChange::Entry(Entry::NoObject { database, name }));
+        transaction.enter(Entry::NoObject { database, name });
         return Ok(());
     };
     if !all {
@@ -181,13 +215,33 @@ fn renamed(mut object: Object, to: String) -> Object {
     object
 }
 
-/// REPLACE keeps the comment, the creator and the time of creation.
-fn replacing(mut object: Object, old: &Object) -> Object {
-    let (notes, old) = match (&mut object, old) {
-        (Object::View(def), Object::View(old)) => (&mut Arc::make_mut(def).notes, &old.notes),
-        (Object::Macro(def), Object::Macro(old)) => (&mut Arc::make_mut(def).notes, &old.notes),
-        _ => return object,
+/// A view or macro that replaces `old` keeps its rights, its comment, its creator and its time of creation.
+fn create(
+    transaction: &Transaction,
+    mut object: Object,
+    old: Option<&Object>,
+    given: [Rights; 2],
+) -> Result<()> {
+    if old.is_none() {
+        transaction.claim(object.database(), object.name())?;
+    }
+    let notes = match &mut object {
+        Object::View(def) => &mut Arc::make_mut(def).notes,
+        Object::Macro(def) => &mut Arc::make_mut(def).notes,
+        _ => unreachable!("only a view or macro is made so"),
     };
-    (notes.comment, notes.creator, notes.created) = (old.comment.clone(), old.creator.clone(), old.created);
-    object
+    if let Some(old) = old.and_then(Object::notes) {
+        *notes = Notes { altered: notes.altered, ..old.clone() };
+        rights::follow_columns(
+            transaction,
+            old.id,
+            object.column_names().into_iter().map(|name| (name, name)),
+        );
+        rights::limit_creator(transaction, old.id, given);
+    } else {
+        notes.id = transaction.next_id();
+        rights::give_creator(transaction, notes.id, given);
+    }
+    put(transaction, object);
+    Ok(())
 }

@@ -180,6 +180,13 @@ impl Snapshot {
         grantees.chain(objects).chain(self.ledger.entries())
     }
 
+    /// The database, its owner, that one's owner, and so on up to DBC.
+    pub fn with_owners<'a>(&'a self, def: &'a DatabaseDef) -> impl Iterator<Item = &'a DatabaseDef> {
+        std::iter::successors(Some(def), |def| {
+            Some(&**self.database(&def.owner).filter(|_| def.notes.id != Id::DBC)?)
+        })
+    }
+
     pub fn role(&self, name: &str) -> Option<&Arc<RoleDef>> {
         self.roles.get(&key(name))
     }

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DatabaseDef, same};
-use rowhash_core::rights::{Grant, Id, Rights, Roles};
+use rowhash_core::object::{DatabaseDef, MacroDef, same};
+use rowhash_core::rights::{Id, Rights, Roles};
 use rowhash_core::{Code, Error, Lifetime, Result};
 
 use crate::{Catalog, Object};
@@ -19,13 +19,18 @@ pub enum Target<'a> {
     Object(&'a Object),
 }
 
-/// The rights of a session's user, or of the database that holds a view or macro.
+/// The rights of a session's user, or those with which a view or macro is read.
 #[derive(Clone)]
 pub struct Access<'a> {
     catalog: &'a dyn Catalog,
-    /// `None` for DBC, who may do anything.
-    holder: Option<Arc<Holder>>,
+    /// A right counts if all of them have it. DBC is never among them.
+    holders: Holders,
+    /// Nothing is checked, even inside views and macros.
+    is_exempt: bool,
 }
+
+#[derive(Clone, Default)]
+pub struct Holders(Vec<Arc<Holder>>);
 
 struct Holder {
     name: String,
@@ -35,117 +40,119 @@ struct Holder {
     is_lending: bool,
 }
 
+/// Which grants on columns count, beside those on the whole object.
+#[derive(Clone, Copy)]
+enum Columns<'a> {
+    One(Option<&'a str>),
+    Any,
+}
+
 impl<'a> Access<'a> {
     pub fn of_session(catalog: &'a dyn Catalog) -> Self {
         let session = catalog.session();
         if session.user_id == Id::DBC {
-            return Self { catalog, holder: None };
+            return Self::exempt(catalog);
         }
-        let mut grantees = Vec::new();
-        if catalog.database(&session.user).is_some_and(|user| user.notes.id == session.user_id) {
-            grantees.extend([session.user_id, Id::PUBLIC]);
-            let with_nested = |role| catalog.memberships(role).into_iter().map(|it| it.role).chain([role]);
-            let granted =
-                catalog.memberships(session.user_id).into_iter().flat_map(|it| with_nested(it.role));
-            match session.roles {
-                Roles::None => {}
-                Roles::All => grantees.extend(granted),
-                Roles::One(role) => {
-                    grantees.extend(granted.filter(|&it| it == role).take(1).flat_map(with_nested))
-                }
-            }
-        }
-        Self {
-            catalog,
-            holder: Some(Holder { name: session.user.clone(), grantees, is_lending: false }.into()),
-        }
+        let user = Holder::user(catalog, &session.user, session.user_id, session.roles);
+        Self { catalog, holders: Holders(vec![user.into()]), is_exempt: false }
     }
 
-    /// The rights with which the text of a view or macro in `database` is read.
-    pub fn of_owner(&self, database: &str) -> Self {
+    pub(crate) fn exempt(catalog: &'a dyn Catalog) -> Self {
+        Self { catalog, holders: Holders::default(), is_exempt: true }
+    }
+
+    /// For the text of a view in `database`. Users lend nothing to themselves.
+    pub(crate) fn of_owner(&self, database: &str) -> Self {
+        if self.is_exempt {
+            return self.clone();
+        }
         let id = self.catalog.database(database).map(|def| def.notes.id);
-        let holder = (self.catalog.session().user_id != Id::DBC && id != Some(Id::DBC)).then(|| {
-            let grantees = id.into_iter().flat_map(|id| [id, Id::PUBLIC]).collect();
-            Holder { name: database.into(), grantees, is_lending: true }.into()
-        });
-        Self { catalog: self.catalog, holder }
+        if id == Some(self.catalog.session().user_id) {
+            return Self::of_session(self.catalog);
+        }
+        let grantees = id.into_iter().flat_map(|id| [id, Id::PUBLIC]).collect();
+        let owner =
+            (id != Some(Id::DBC)).then(|| Holder { name: database.into(), grantees, is_lending: true });
+        self.with(Holders(owner.map(Arc::new).into_iter().collect()))
     }
 
-    pub fn is_unlimited(&self) -> bool {
-        self.holder.is_none()
+    /// For the statements of a macro. Its author counts even when DBC runs it.
+    pub(crate) fn of_macro(&self, definition: &MacroDef) -> Self {
+        let mut access = self.of_owner(&definition.database);
+        if let Some((name, id)) = &definition.author {
+            access.is_exempt = false;
+            access.holders.0.push(Holder::user(self.catalog, name, *id, Roles::All).into());
+        }
+        access
+    }
+
+    pub(crate) fn holders(&self) -> &Holders {
+        &self.holders
+    }
+
+    pub(crate) fn with(&self, holders: Holders) -> Self {
+        Self { holders, ..*self }
+    }
+
+    pub fn is_exempt(&self) -> bool {
+        self.is_exempt
+    }
+
+    /// Whether these are that user's own rights.
+    pub(crate) fn is_user(&self, id: Id) -> bool {
+        matches!(&self.holders.0[..], [only] if !only.is_lending && only.grantees.first() == Some(&id))
     }
 
     /// Refuses a user who has been dropped.
     pub fn require_user(&self) -> Result<()> {
-        match &self.holder {
-            Some(holder) if holder.grantees.is_empty() => {
+        match self.holders.0.iter().find(|holder| holder.grantees.is_empty()) {
+            Some(holder) => {
                 Err(Error::new(Code::NoRight, format!("user \"{}\" has been dropped", holder.name)))
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
-    /// Whether it holds the target, or owns the database that does, at any remove.
+    /// Whether it holds the object, or is above the database in the tree of owners.
     pub fn owns(&self, target: Target) -> bool {
-        let Some(holder) = &self.holder else { return true };
-        let database = match target {
-            Target::System => return false,
-            Target::Database(name) => name,
-            Target::Object(object) => object.database(),
-        };
-        let owner =
-            |def: &Arc<DatabaseDef>| self.catalog.database(&def.owner).filter(|_| def.notes.id != Id::DBC);
-        std::iter::successors(self.catalog.database(database), owner)
-            .any(|def| holder.grantees.first() == Some(&def.notes.id))
+        self.holders.0.iter().all(|holder| holder.owns(self.catalog, target))
     }
 
-    /// The grants on the target and on its database that `counts`.
-    fn granted(&self, holder: &Holder, target: Target, counts: impl Fn(&Grant) -> bool) -> Rights {
-        let database = |name| self.catalog.database(name).map(|def| def.notes.id);
-        let (own, outer) = match target {
-            Target::System => (Some(Id::SYSTEM), None),
-            Target::Database(name) => (database(name), None),
-            // It shows each user only what is theirs to see.
-            Target::Object(Object::Listing(_)) if !holder.grantees.is_empty() => return Rights::SELECT,
-            Target::Object(Object::Table(table)) if matches!(table.lifetime, Lifetime::Volatile { .. }) => {
-                return if holder.grantees.is_empty() { Rights::NONE } else { Rights::ALL };
-            }
-            Target::Object(object) => (object.notes().map(|notes| notes.id), database(object.database())),
-        };
-        let pairs =
-            own.into_iter().chain(outer).flat_map(|on| holder.grantees.iter().map(move |&to| (on, to)));
-        let grants = pairs.flat_map(|(on, to)| self.catalog.grants(on, to));
-        grants.filter(|grant| counts(grant)).fold(Rights::NONE, |rights, grant| rights | grant.rights)
-    }
-
-    fn rights(&self, target: Target, to_grant: bool, covers: impl Fn(&str) -> bool) -> Rights {
-        let Some(holder) = &self.holder else { return Rights::ALL };
-        let to_grant = to_grant || holder.is_lending;
-        if to_grant && self.owns(target) {
-            return Rights::ALL;
-        }
-        self.granted(holder, target, |grant| {
-            (grant.is_grantable || !to_grant) && grant.column.as_deref().is_none_or(&covers)
-        })
+    fn rights(&self, target: Target, to_grant: bool, columns: Columns) -> Rights {
+        let each = self.holders.0.iter().map(|holder| holder.rights(self.catalog, target, to_grant, columns));
+        each.fold(Rights::ALL, |common, rights| common & rights)
     }
 
     /// What it holds on the whole target, or on one column.
     pub fn held(&self, target: Target, column: Option<&str>) -> Rights {
-        self.rights(target, false, |other| column.is_some_and(|column| same(column, other)))
+        self.rights(target, false, Columns::One(column))
     }
 
     /// What it holds on the target or on any of its columns.
     pub fn held_in_part(&self, target: Target) -> Rights {
-        self.rights(target, false, |_| true)
+        self.rights(target, false, Columns::Any)
     }
 
     /// What it may grant and revoke.
     pub fn grantable(&self, target: Target, column: Option<&str>) -> Rights {
-        self.rights(target, true, |other| column.is_some_and(|column| same(column, other)))
+        self.rights(target, true, Columns::One(column))
     }
 
     pub fn has(&self, any_of: Rights, target: Target) -> bool {
         self.held(target, None).has_any(any_of)
+    }
+
+    /// Whether the role's rights count.
+    pub fn has_role(&self, role: Id) -> bool {
+        self.holders.0.iter().any(|holder| holder.grantees.contains(&role))
+    }
+
+    /// Whether it may grant, revoke and drop the role. That needs no SET ROLE.
+    pub fn administers(&self, role: Id) -> bool {
+        self.holders.0.iter().all(|holder| {
+            let mut own = holder.grantees.first().into_iter().flat_map(|&id| self.catalog.memberships(id));
+            own.any(|membership| membership.role == role && membership.is_admin)
+        })
     }
 
     /// Whether it owns the target or has some right on it.
@@ -155,9 +162,10 @@ impl<'a> Access<'a> {
 
     /// A database also shows to whoever may see something in it.
     pub fn may_see_database(&self, name: &str) -> bool {
-        let is_system = |def: Arc<DatabaseDef>| [Id::DBC, Id::SYS_CALENDAR].contains(&def.notes.id);
+        let user = self.catalog.session().user_id;
+        let is_known = |def: Arc<DatabaseDef>| [Id::DBC, Id::SYS_CALENDAR, user].contains(&def.notes.id);
         self.may_see(Target::Database(name))
-            || self.catalog.database(name).is_some_and(is_system)
+            || self.catalog.database(name).is_some_and(is_known)
             || self
                 .catalog
                 .objects(Some(name))
@@ -169,31 +177,121 @@ impl<'a> Access<'a> {
         if self.has(any_of, target) { Ok(()) } else { Err(self.refusal(any_of, target, None)) }
     }
 
-    /// `any_of` is [`Rights::ALL`] where any right would have done.
+    /// A right on some of the columns will do. [`Rights::ALL`] asks only that it may see the target.
+    pub(crate) fn require_in_part(&self, any_of: Rights, target: Target) -> Result<()> {
+        let is_allowed =
+            self.held_in_part(target).has_any(any_of) || any_of == Rights::ALL && self.owns(target);
+        if is_allowed { Ok(()) } else { Err(self.refusal(any_of, target, None)) }
+    }
+
     #[cold]
-    pub fn refusal(&self, any_of: Rights, target: Target, column: Option<&str>) -> Error {
-        let holder = self.holder.as_ref().expect("nothing is refused to DBC");
-        let (code, place) = match (target, column) {
-            (Target::System, _) => (Code::NoRight, String::new()),
-            (Target::Database(name), _) => (Code::NoRightOnDatabase, format!(" to database {name}")),
-            (Target::Object(object), None) => {
-                (Code::NoRight, format!(" to {}.{}", object.database(), object.name()))
-            }
-            (Target::Object(object), Some(column)) => {
-                (Code::NoRightOnColumn, format!(" to {}.{}.{column}", object.database(), object.name()))
-            }
-        };
+    pub(crate) fn refusal(&self, any_of: Rights, target: Target, column: Option<&str>) -> Error {
+        let (catalog, session) = (self.catalog, self.catalog.session());
+        let has =
+            |holder: &Holder| holder.rights(catalog, target, false, Columns::One(column)).has_any(any_of);
+        let holder = self.holders.0.iter().find(|holder| !has(holder));
         let right = if any_of == Rights::ALL { "any".to_owned() } else { any_of.to_string() };
-        if !holder.is_lending {
-            return Error::new(code, format!("the user does not have {right} access{place}"))
-                .hint("An owner, or a user who has the right WITH GRANT OPTION, can GRANT it.");
+        let (code, mut place) = target.denied(column);
+        let Some(other) = holder.filter(|holder| holder.grantees.first() != Some(&session.user_id)) else {
+            let hint = match has(&Holder::user(catalog, &session.user, session.user_id, Roles::All)) {
+                true => {
+                    "One of the user's roles has it. SET ROLE ALL, or MODIFY USER with DEFAULT ROLE = ALL."
+                }
+                false => "An owner, or a user who has the right WITH GRANT OPTION, can GRANT it.",
+            };
+            return Error::new(code, format!("the user does not have {right} access{place}")).hint(hint);
+        };
+        if !matches!(target, Target::System) && !Self::of_session(catalog).may_see(target) {
+            place = " to an object that it uses".into();
         }
-        let is_known = Self::of_session(self.catalog).may_see(target);
-        let place = if is_known { &place } else { " to an object that it uses" };
-        Error::new(
-            code,
-            format!("an owner referenced by the user does not have {right} WITH GRANT OPTION access{place}"),
-        )
-        .hint(format!("Grant it to \"{}\", which holds the view or macro, WITH GRANT OPTION.", holder.name))
+        if !other.is_lending {
+            return Error::new(code, format!("the macro's author does not have {right} access{place}"))
+                .hint("A macro with DDL or EXEC in it can do only what the user who wrote it can.");
+        }
+        let message =
+            format!("an owner referenced by the user does not have {right} WITH GRANT OPTION access{place}");
+        Error::new(code, message)
+            .hint("The database that holds the view or macro needs the right WITH GRANT OPTION.")
+    }
+}
+
+impl Target<'_> {
+    /// The number of a refusal, and the end of its message.
+    pub(crate) fn denied(self, column: Option<&str>) -> (Code, String) {
+        match (self, column) {
+            (Self::System, _) => (Code::NoRight, String::new()),
+            (Self::Database(name), _) => (Code::NoRightOnDatabase, format!(" to database {name}")),
+            (Self::Object(it), None) => (Code::NoRight, format!(" to {}.{}", it.database(), it.name())),
+            (Self::Object(it), Some(column)) => {
+                (Code::NoRightOnColumn, format!(" to {}.{}.{column}", it.database(), it.name()))
+            }
+        }
+    }
+}
+
+/// The roles granted to a user, and those granted to them.
+pub fn roles_of(catalog: &dyn Catalog, user: Id) -> impl Iterator<Item = Id> {
+    catalog.memberships(user).into_iter().flat_map(|membership| with_nested(catalog, membership.role))
+}
+
+fn with_nested(catalog: &dyn Catalog, role: Id) -> impl Iterator<Item = Id> + use<> {
+    catalog.memberships(role).into_iter().map(|membership| membership.role).chain([role])
+}
+
+impl Holder {
+    fn user(catalog: &dyn Catalog, name: &str, id: Id, roles: Roles) -> Self {
+        let mut grantees = Vec::new();
+        if catalog.database(name).is_some_and(|user| user.notes.id == id) {
+            grantees.extend([id, Id::PUBLIC]);
+            match roles {
+                Roles::All => grantees.extend(roles_of(catalog, id)),
+                Roles::One(role) if roles_of(catalog, id).any(|granted| granted == role) => {
+                    grantees.extend(with_nested(catalog, role));
+                }
+                _ => {}
+            }
+        }
+        Self { name: name.into(), grantees, is_lending: false }
+    }
+
+    fn owns(&self, catalog: &dyn Catalog, target: Target) -> bool {
+        let (database, skipped) = match target {
+            Target::System => return false,
+            Target::Database(name) => (name, 1),
+            Target::Object(object) => (object.database(), 0),
+        };
+        let owner = |def: &Arc<DatabaseDef>| catalog.database(&def.owner).filter(|_| def.notes.id != Id::DBC);
+        let mut owners = std::iter::successors(catalog.database(database), owner).skip(skipped);
+        owners.any(|def| self.grantees.first() == Some(&def.notes.id))
+    }
+
+    fn rights(&self, catalog: &dyn Catalog, target: Target, to_grant: bool, columns: Columns) -> Rights {
+        let database = |name| catalog.database(name).map(|def| def.notes.id);
+        let (own, outer) = match target {
+            _ if self.grantees.is_empty() => return Rights::NONE,
+            // It shows each user only what is theirs to see.
+            Target::Object(Object::Listing(_)) => return Rights::SELECT,
+            // Only its own session can name it.
+            Target::Object(Object::Table(table)) if matches!(table.lifetime, Lifetime::Volatile { .. }) => {
+                return Rights::ALL;
+            }
+            _ if (to_grant || self.is_lending) && self.owns(catalog, target) => return Rights::ALL,
+            Target::System => (Some(Id::SYSTEM), None),
+            Target::Database(name) => (database(name), None),
+            Target::Object(object) => (object.notes().map(|notes| notes.id), database(object.database())),
+        };
+        // A database's macros may use the rights that it has on itself.
+        let needs_option = to_grant || self.is_lending && own != Some(self.grantees[0]);
+        let covers = |granted: &str| match columns {
+            Columns::One(column) => column.is_some_and(|column| same(column, granted)),
+            Columns::Any => true,
+        };
+        let pairs = own.into_iter().chain(outer).flat_map(|on| self.grantees.iter().map(move |&to| (on, to)));
+        pairs
+            .flat_map(|(on, to)| catalog.grants(on, to))
+            .filter(|grant| {
+                (grant.is_grantable || !needs_option) && grant.column.as_deref().is_none_or(covers)
+            })
+            .fold(Rights::NONE, |rights, grant| rights | grant.rights)
     }
 }

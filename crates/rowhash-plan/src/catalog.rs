@@ -13,7 +13,7 @@ use crate::Settings;
 pub trait Catalog {
     fn database(&self, name: &str) -> Option<Arc<DatabaseDef>>;
 
-    /// For a hint at the name that was meant.
+    /// Those that the user may see, for a hint at the name that was meant.
     fn database_names(&self) -> Vec<String> {
         Vec::new()
     }
@@ -30,6 +30,11 @@ pub trait Catalog {
     fn objects(&self, database: Option<&str>) -> Vec<Object>;
 
     fn role(&self, _name: &str) -> Option<Arc<RoleDef>> {
+        None
+    }
+
+    /// The name of a role that exists.
+    fn role_name(&self, _role: Id) -> Option<&str> {
         None
     }
 

@@ -31,6 +31,8 @@ impl Statement {
             Self::Control(Control::End | Control::Commit) => "COMMIT",
             Self::Control(Control::Rollback) => "ROLLBACK",
             Self::Abort { .. } => "ABORT",
+            Self::AbortSession(_) => "ABORT SESSION",
+            Self::QueryLogging(_) => "QUERY LOGGING",
             Self::Set(Setting::Database(_)) => "DATABASE",
             Self::Statistics { .. } => "STATISTICS",
             _ => "SET",
@@ -56,7 +58,12 @@ impl Definition {
             Self::Drop { kind, .. } => by_kind(kind, ["DROP TABLE", "DROP VIEW", "DROP MACRO"]),
             Self::DropTemporary(_) => "DROP TABLE",
             Self::Comment { .. } => "COMMENT",
-            _ => "MODIFY DATABASE",
+            Self::ModifyDatabase { is_user: true, .. } => "MODIFY USER",
+            Self::ModifyDatabase { .. } => "MODIFY DATABASE",
+            Self::CreateRole(_) => "CREATE ROLE",
+            Self::DropRole { .. } => "DROP ROLE",
+            Self::Grant(grant) if grant.is_revoke => "REVOKE",
+            Self::Grant(_) => "GRANT",
         }
     }
 }

@@ -4,6 +4,7 @@ mod calendar;
 mod columns;
 mod constraints;
 mod objects;
+mod rights;
 mod sessions;
 mod space;
 
@@ -24,6 +25,8 @@ type List = fn(&Dictionary) -> Listing;
 const VIEWS: &[(&str, List)] = &[
     ("All_RI_Children", constraints::references),
     ("All_RI_Parents", constraints::references),
+    ("AllRights", rights::all),
+    ("AllRoleRights", rights::of_roles),
     ("AllSpace", space::all_space),
     ("Children", objects::children),
     ("Columns", columns::stored),
@@ -37,10 +40,16 @@ const VIEWS: &[(&str, List)] = &[
     ("PartitioningConstraints", constraints::partitioning),
     ("QryLog", sessions::query_log),
     ("SessionInfo", sessions::session_info),
+    ("RoleInfo", rights::roles),
+    ("RoleMembers", rights::members),
     ("Table_LevelConstraints", constraints::checks),
     ("Tables", objects::tables),
     ("TableSize", space::table_size),
     ("TableText", objects::table_text),
+    ("UserGrantedRights", rights::granted),
+    ("UserRights", rights::own),
+    ("UserRoleRights", rights::of_own_roles),
+    ("Users", objects::users),
 ];
 
 /// One view that is being listed.
@@ -53,7 +62,7 @@ struct Dictionary<'a> {
 
 impl Dictionary<'_> {
     fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.catalog.databases().flat_map(|database| self.catalog.snapshot.objects(&database.name))
+        self.catalog.databases().flat_map(|database| self.catalog.visible_objects(&database.name))
     }
 
     fn tables(&self) -> impl Iterator<Item = &TableDef> {
@@ -68,7 +77,7 @@ impl Dictionary<'_> {
         lister.column("CreatorName", self.names, |row| Some(&notes(row)?.creator))
     }
 
-    /// There is one user, so whoever made an object also changed it last.
+    /// Who changed an object last is not recorded, so its creator is shown.
     fn history<'a, T>(&self, lister: Lister<'a, T>, notes: NotesOf<'a, T>) -> Lister<'a, T> {
         created(lister, notes).column("LastAlterName", self.names, |row| Some(&notes(row)?.creator)).column(
             "LastAlterTimeStamp",

@@ -1,13 +1,14 @@
 //! The views of databases and of their objects.
 
 use foldhash::HashMap;
-use rowhash_core::object::{DBC, DatabaseDef};
+use rowhash_core::object::DBC;
+use rowhash_core::rights::{Rights, Roles};
 use rowhash_core::table::IndexOrigin;
 use rowhash_core::{DataType, Lifetime, TableDef, TableKind};
 use rowhash_plan::describe::{
     CODE, COMMENT, COUNT, Lister, MOMENT, SHORT, SIZE, kind_code, pieces, request_text, yes_no,
 };
-use rowhash_plan::{Listing, Object};
+use rowhash_plan::{Access, Catalog, Listing, Object, Target};
 
 use super::{Dictionary, accesses, table};
 use crate::snapshot::name_key;
@@ -18,7 +19,6 @@ const TEXT_PIECE_MAX: u32 = 32_000;
 
 pub fn databases(dictionary: &Dictionary) -> Listing {
     let (rows, names) = (dictionary.catalog.databases().collect::<Vec<_>>(), dictionary.names);
-    let bytes = |declared: Option<u64>| declared.map_or(0, |bytes| bytes.try_into().unwrap_or(i64::MAX));
     let lister = Lister::new(&rows).column("DatabaseName", names, |database| &database.name);
     let lister = dictionary
         .creator(lister, |database| Some(&database.notes))
@@ -37,12 +37,55 @@ pub fn databases(dictionary: &Dictionary) -> Listing {
     dictionary.finish(accesses(lister).nulls("DefaultMapName", names).nulls("MapOverride", CODE))
 }
 
+/// No limit shows as 0.
+fn bytes(limit: Option<u64>) -> i64 {
+    limit.map_or(0, |bytes| bytes.try_into().unwrap_or(i64::MAX))
+}
+
+/// The session's user, and those that they own or may modify. Nothing of a password is shown.
+pub fn users(dictionary: &Dictionary) -> Listing {
+    let (catalog, names) = (dictionary.catalog, dictionary.names);
+    let access = Access::of_session(catalog);
+    let rows = Vec::from_iter(catalog.databases().filter(|def| {
+        let target = Target::Database(&def.name);
+        let is_own = def.notes.id == catalog.session().user_id;
+        def.is_user && (is_own || access.owns(target) || access.has(Rights::DROP_USER, target))
+    }));
+    let lister = Lister::new(&rows).column("UserName", names, |user| &user.name);
+    let lister = dictionary
+        .creator(lister, |user| Some(&user.notes))
+        .nulls("PasswordLastModDate", DataType::Date)
+        .nulls("PasswordLastModTime", DataType::Float)
+        .column("OwnerName", names, |user| &user.owner)
+        .column("PermSpace", SIZE, |user| bytes(user.perm))
+        .column("SpoolSpace", SIZE, |user| bytes(user.spool))
+        .column("TempSpace", SIZE, |user| bytes(user.temporary))
+        .constant("ProtectionType", CODE, "N")
+        .constant("JournalFlag", DataType::fixed_char(2), "NN")
+        .nulls("StartupString", COMMENT)
+        .constant("DefaultAccount", names, DBC)
+        .column("DefaultDataBase", names, |user| user.logon.database.as_ref())
+        .column("CommentString", COMMENT, |user| user.notes.comment.as_ref())
+        .constant("DefaultCollation", CODE, "H")
+        .nulls("PasswordChgDate LockedDate", DataType::Date)
+        .nulls("LockedTime LockedCount TimeZoneHour TimeZoneMinute", COUNT)
+        .nulls("DefaultDateForm", CODE);
+    let lister = dictionary
+        .history(lister, |user| Some(&user.notes))
+        .nulls("DefaultCharType", SHORT)
+        .column("RoleName", names, |user| match user.logon.roles {
+            Roles::None => None,
+            Roles::All => Some("ALL"),
+            Roles::One(role) => catalog.role_name(role),
+        })
+        .nulls("ProfileName", names);
+    dictionary.finish(accesses(lister))
+}
+
 /// Each database with its owner, that one's owner, and so on up to DBC.
 pub fn children(dictionary: &Dictionary) -> Listing {
-    let owner = |database: &&DatabaseDef| {
-        dictionary.catalog.snapshot.database(&database.owner).filter(|_| database.name != DBC).map(|it| &**it)
-    };
-    let with_owners = |child| std::iter::successors(owner(&child), owner).map(move |parent| (child, parent));
+    let snapshot = &dictionary.catalog.snapshot;
+    let with_owners = |child| snapshot.with_owners(child).skip(1).map(move |parent| (child, parent));
     let rows: Vec<_> = dictionary.catalog.databases().map(|it| &**it).flat_map(with_owners).collect();
     dictionary.finish(Lister::new(&rows).column("Child", dictionary.names, |(child, _)| &child.name).column(
         "Parent",

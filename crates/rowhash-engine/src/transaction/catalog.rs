@@ -3,6 +3,8 @@
 //! Invariant: a transaction holds EXCLUSIVE locks on the tables and names that it defines, so its
 //! changes fit whatever others commit meanwhile.
 
+mod discreet;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +17,7 @@ use rowhash_sql::ast::ObjectKind;
 
 use super::Transaction;
 use crate::estimates::Survey;
-use crate::snapshot::{CatalogChange, Snapshot, VOLATILE, listed_in, same};
+use crate::snapshot::{CatalogChange, Entry, Snapshot, VOLATILE, listed_in, same};
 use crate::{dictionary, lock};
 
 /// Twice Teradata's. Each commit of temporary rows looks at all of a session's tables.
@@ -63,6 +65,10 @@ impl Transaction {
         let is_volatile = table.is_some_and(|table| listed_in(&table.def) == VOLATILE);
         Arc::make_mut(draft).apply(&change);
         if is_volatile { &mut state.volatile_definitions } else { &mut state.definitions }.push(change);
+    }
+
+    pub fn enter(&self, entry: Entry) {
+        self.define(CatalogChange::Entry(entry));
     }
 
     /// For what enters the catalog. They are drawn with the tables' ids, whose count is kept on disk.
@@ -115,15 +121,20 @@ impl Transaction {
         Err(Error::new(code, format!("{} \"{}\" already exists", existing.kind(), existing.name())))
     }
 
-    /// The table with a name that a program gives, which may be `database.table`.
-    pub fn find_table(&self, name: &str) -> Result<Arc<TableDef>> {
+    /// The table to load, by a name that a program gives, which may be `database.table`.
+    pub fn table_to_load(&self, name: &str) -> Result<Arc<TableDef>> {
         match self.snapshot().table_from(name, &self.session().database) {
             None => Err(Error::new(Code::NoSuchObject, format!("table \"{name}\" does not exist"))),
             Some(table) if table.def.lifetime != Lifetime::Permanent && self.session().number == 0 => {
                 let message = format!("table \"{name}\" is temporary, so only a session has rows in it");
                 Err(Error::new(Code::BadInput, message).hint("Load it through that session."))
             }
-            Some(table) => Ok(table.def.clone()),
+            Some(table) => {
+                let (catalog, object) = (self.catalog(), Object::Table(table.def.clone()));
+                let access = Access::of_session(&catalog);
+                access.require_user()?;
+                access.require(Rights::INSERT, Target::Object(&object)).map(|()| table.def.clone())
+            }
         }
     }
 
@@ -204,7 +215,7 @@ impl Catalog for StatementCatalog<'_> {
     }
 
     fn database_names(&self) -> Vec<String> {
-        self.snapshot.databases().map(|def| def.name.clone()).collect()
+        self.databases().map(|def| def.name.clone()).collect()
     }
 
     fn object(&self, database: Option<&str>, name: &str) -> Option<Object> {
@@ -231,6 +242,10 @@ impl Catalog for StatementCatalog<'_> {
 
     fn role(&self, name: &str) -> Option<Arc<RoleDef>> {
         self.snapshot.role(name).cloned()
+    }
+
+    fn role_name(&self, role: Id) -> Option<&str> {
+        self.snapshot.ledger.name(role)
     }
 
     fn memberships(&self, member: Id) -> Vec<Membership> {

@@ -3,12 +3,13 @@
 //! Invariant: the changes apply in the order written. Indexes, constraints and partitioning follow a
 //! column through renames, and never pass to another column that takes its name.
 
+use rowhash_core::rights::Rights;
 use rowhash_core::table::{Enforcement, IndexOrder, IndexOrigin, Reference};
 use rowhash_core::{Code, ColumnDef, DataType, PrimaryIndex, Result, TableDef};
-use rowhash_sql::ast::{Alteration, ColumnDefinition, Elements, Name, TableName};
+use rowhash_sql::ast::{Alteration, ColumnDefinition, Elements, KeyKind, Name, TableName};
 
 use super::create::{self, index};
-use super::{Action, Binder, check, limits, names};
+use super::{Action, Binder, Former, check, limits, names};
 
 /// A table part way through its changes.
 struct Draft {
@@ -23,7 +24,12 @@ impl<'a> Binder<'a> {
     pub(super) fn alter_table(mut self, name: &TableName, changes: &'a [Alteration]) -> Result<Action> {
         let at = name.name.at;
         limits::check(changes.len(), TableDef::COLUMNS_MAX, "changes in one ALTER TABLE", at)?;
-        let old = names::table(self.catalog, name)?;
+        let need = if changes.iter().all(is_of_index) {
+            Rights::INDEX | Rights::DROP_TABLE
+        } else {
+            Rights::DROP_TABLE
+        };
+        let old = self.stored_table(name, need)?;
         let sources = (0..old.columns.len()).map(Some).collect();
         let mut draft = Draft { table: TableDef::clone(&old), sources, copies_rows: false };
         for change in changes {
@@ -35,7 +41,7 @@ impl<'a> Binder<'a> {
                 Alteration::DropConstraint(constraint) => draft.drop_constraint(constraint)?,
                 Alteration::DropChecks => draft.table.checks.retain(|check| check.name.is_some()),
                 Alteration::DropReference(written) => {
-                    let reference = self.reference(written, &draft.table)?;
+                    let reference = self.reference(written, &draft.table, None)?;
                     draft.drop_reference(&reference, &written.parent.name)?;
                 }
                 Alteration::DropIndex(key) => index::remove(&mut draft.table, key)?,
@@ -49,8 +55,8 @@ impl<'a> Binder<'a> {
         create::validate(&new, at)?;
         let mut rows = None;
         if copies_rows {
-            let (plan, scanned) = self.scan(name, None)?;
-            let values = new.columns.iter().zip(sources).map(|(column, source)| {
+            let (plan, scanned) = self.scan_table(old.clone(), None, at)?;
+            let values = new.columns.iter().zip(sources.iter().copied()).map(|(column, source)| {
                 let value = match source {
                     Some(position) => self.assign(self.columns.expr(scanned[position].1), column, at)?,
                     None => self.default_or_null(column, at)?,
@@ -60,7 +66,7 @@ impl<'a> Binder<'a> {
             let values = values.collect::<Result<Vec<_>>>()?;
             rows = Some(self.rows_of(plan, values)?);
         }
-        Ok(Action::AlterTable { old, new, rows })
+        Ok(Action::AlterTable { old: Former { table: old, sources }, new, rows })
     }
 
     fn add_elements(&mut self, draft: &mut Draft, added: &'a Elements) -> Result<()> {
@@ -86,7 +92,7 @@ impl<'a> Binder<'a> {
         }
         added.keys.iter().try_for_each(|key| index::add(&mut draft.table, key))?;
         for written in &added.references {
-            let reference = self.reference(written, &draft.table)?;
+            let reference = self.reference(written, &draft.table, Some(Rights::REFERENCES))?;
             draft.copies_rows |= reference.enforcement != Enforcement::Soft;
             draft.table.references.push(reference);
         }
@@ -124,6 +130,17 @@ impl<'a> Binder<'a> {
             || has_rules && old.attributes.format != new.attributes.format;
         draft.table.columns[position] = new;
         Ok(())
+    }
+}
+
+/// Whether it is CREATE INDEX or DROP INDEX.
+fn is_of_index(change: &Alteration) -> bool {
+    match change {
+        Alteration::Add(Elements { columns, keys, checks, references }) => {
+            columns.len() + checks.len() + references.len() == 0
+                && keys.iter().all(|key| matches!(key.kind, KeyKind::Index | KeyKind::UniqueIndex))
+        }
+        other => matches!(other, Alteration::DropIndex(_)),
     }
 }
 

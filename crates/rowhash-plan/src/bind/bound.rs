@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use rowhash_core::object::{DatabaseDef, MacroDef};
-use rowhash_core::rights::Secret;
+use rowhash_core::rights::{Id, Rights, RoleDef, Roles, Secret};
 use rowhash_core::{Error, LockMode, TableDef};
 use rowhash_expr::Expr;
 pub use rowhash_sql::ast::Control;
@@ -41,7 +41,7 @@ pub enum Action {
     /// With `rows`, the table is replaced by one with a new id: give them to [`Modify::copy`]. Without,
     /// only the catalog changes, and every column keeps its position and type.
     AlterTable {
-        old: Arc<TableDef>,
+        old: Former,
         new: TableDef,
         rows: Option<Query>,
     },
@@ -64,6 +64,14 @@ pub enum Action {
     Harmless,
 }
 
+/// A table before ALTER TABLE.
+#[derive(Clone, Debug)]
+pub struct Former {
+    pub table: Arc<TableDef>,
+    /// For each column of the new table, its position in this one, unless it is new.
+    pub sources: Vec<Option<usize>>,
+}
+
 /// A change to the catalog. It holds only if the catalog is still the same once its locks are taken.
 #[derive(Clone, Debug)]
 pub enum Definition {
@@ -76,6 +84,8 @@ pub enum Definition {
     Create {
         object: Object,
         replace: bool,
+        /// What its creator gets on it, and which of that WITH GRANT OPTION.
+        rights: [Rights; 2],
     },
     Rename {
         object: Object,
@@ -93,6 +103,46 @@ pub enum Definition {
         name: String,
     },
     DropTemporary(Arc<TableDef>),
+    CreateRole(RoleDef),
+    /// The role with its new comment.
+    ModifyRole(RoleDef),
+    DropRole(String),
+    Rights(Granting),
+    /// GRANT or REVOKE of each role, to or from each member.
+    Roles {
+        verb: GrantVerb,
+        roles: Vec<Arc<RoleDef>>,
+        members: Vec<(Id, String)>,
+    },
+    /// The users, with their logons granted or revoked.
+    Logon(Vec<DatabaseDef>),
+    /// The one that changes no catalog. Without `is_any`, only a session of the same user may be aborted.
+    AbortSession {
+        number: u32,
+        is_any: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GrantVerb {
+    Grant,
+    /// WITH GRANT OPTION or ADMIN OPTION.
+    GrantWithOption,
+    Revoke,
+    RevokeOption,
+}
+
+/// A GRANT or REVOKE of privileges.
+#[derive(Clone, Debug)]
+pub struct Granting {
+    pub verb: GrantVerb,
+    pub target: Id,
+    /// The target's database and name. A database has the empty name, and the system's rights are DBC's.
+    pub place: (String, String),
+    /// Each on the whole target, or on one column.
+    pub rights: Vec<(Rights, Option<String>)>,
+    /// Each with whether all that it owns is meant too.
+    pub grantees: Vec<(Id, bool)>,
 }
 
 /// One LOCKING modifier. It can raise any lock, but lower only that on a table which is just read.
@@ -121,6 +171,7 @@ pub enum Setting {
     Optimizer(bool),
     Exact(bool),
     Database(String),
+    Roles(Roles),
     QueryBand { pairs: Option<Expr>, update: bool, for_transaction: bool },
 }
 

@@ -5,13 +5,17 @@
 pub(super) mod column;
 pub(super) mod index;
 
+use rowhash_core::rights::Rights;
 use rowhash_core::table::{Enforcement, IndexOrigin, Reference, TableOption};
 use rowhash_core::{Code, ColumnDef, DataType, Lifetime, Result, TableDef, TableId, TableKind};
 use rowhash_expr::Expr;
-use rowhash_sql::ast::{self, ColumnDefinition, CopySource, CreateTable, Name, Position, TableName};
+use rowhash_sql::ast::{
+    self, ColumnDefinition, CopySource, CreateTable, Name, ObjectKind, Position, TableName,
+};
 
 use super::names::{self, NameIndex};
-use super::{Action, Binder, check, limits};
+use super::{Action, At, Binder, check, limits, resolve};
+use crate::Object;
 use crate::logical::Plan;
 
 /// The rows of CREATE TABLE AS, and a value for each new column.
@@ -59,7 +63,7 @@ impl<'a> Binder<'a> {
         }
         index::declare(&mut table, create)?;
         for written in &elements.references {
-            let reference = self.reference(written, &table)?;
+            let reference = self.reference(written, &table, Some(Rights::REFERENCES))?;
             table.references.push(reference);
         }
         validate(&table, name.at)?;
@@ -85,7 +89,7 @@ impl<'a> Binder<'a> {
                 Err(other.at.error(Code::Syntax, message))
             }
             (Lifetime::Volatile { .. }, _) => Ok(user.clone()),
-            _ => names::home(self.catalog, &create.table),
+            _ => self.new_home(&create.table, ObjectKind::Table),
         }
     }
 
@@ -97,7 +101,9 @@ impl<'a> Binder<'a> {
         create: &'a CreateTable,
         with_data: bool,
     ) -> Result<Source> {
-        let (old, written) = (names::table(self.catalog, source)?, &create.elements.columns);
+        let (old, written) = (self.stored_table(source, Rights::SELECT)?, &create.elements.columns);
+        let (object, at) = (Object::Table(old.clone()), source.name.at);
+        Self::require_on_columns(&self.access, Rights::SELECT, &object, object.column_names()).at(at)?;
         check_width(written, old.columns.len())?;
         (new.kind, new.columns, new.options) = (old.kind, old.columns.clone(), old.options.clone());
         new.checks.clone_from(&old.checks);
@@ -117,7 +123,7 @@ impl<'a> Binder<'a> {
                 *column = self.column_definition(written, Some(column))?;
             }
         }
-        let (plan, scanned) = self.scan(source, None)?;
+        let (plan, scanned) = self.scan_table(old, None, at)?;
         Ok((plan, scanned.into_iter().map(|(_, id)| self.columns.expr(id)).collect()))
     }
 
@@ -157,14 +163,21 @@ impl<'a> Binder<'a> {
         Ok((plan, values))
     }
 
-    /// A foreign key of `table`, whose parent may be that table itself.
-    pub(super) fn reference(&self, written: &ast::Reference, table: &TableDef) -> Result<Reference> {
+    /// A foreign key of `table`, whose parent may be that table itself. Another needs `need` on its key.
+    pub(super) fn reference(
+        &self,
+        written: &ast::Reference,
+        table: &TableDef,
+        need: Option<Rights>,
+    ) -> Result<Reference> {
         let at = written.parent.name.at;
         limits::check(written.columns.len(), TableDef::INDEX_COLUMNS_MAX, "columns in a foreign key", at)?;
         let columns = index::places(&written.columns, table)?;
         let is_own = names::same(&written.parent.name.text, &table.name)
             && names::same(&names::home(self.catalog, &written.parent)?, &table.database);
-        let other = (!is_own).then(|| names::table(self.catalog, &written.parent)).transpose()?;
+        let other = (!is_own)
+            .then(|| self.stored_table(&written.parent, need.unwrap_or(resolve::ANY)))
+            .transpose()?;
         let parent = other.as_deref().unwrap_or(table);
         let is_temporary = [table, parent].iter().any(|it| it.lifetime != Lifetime::Permanent);
         if is_temporary && written.enforcement != Enforcement::Soft {
@@ -187,6 +200,10 @@ impl<'a> Binder<'a> {
             let message =
                 format!("the foreign key has {} columns, and its parent key {}", columns.len(), key.len());
             return Err(at.error(Code::Syntax, message));
+        }
+        if let Some((other, need)) = other.clone().zip(need) {
+            let names = key.iter().map(|&position| &*parent.columns[position].name);
+            Self::require_on_columns(&self.access, need, &Object::Table(other), names).at(at)?;
         }
         Ok(Reference {
             name: written.name.as_ref().map(|name| name.text.clone()),

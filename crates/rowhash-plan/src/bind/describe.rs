@@ -7,13 +7,14 @@ use rowhash_core::object::{DBC, Source, ViewDef};
 use rowhash_core::{Code, ColumnDef, DataType, Result, TableDef};
 use rowhash_sql::ast::{self, Describe, Name, ObjectKind, Position, TableName};
 
-use super::{Binder, check, names};
+use super::resolve::ANY;
+use super::{At, Binder, check, names};
 use crate::describe::{
     CODE, COMMENT, COUNT, ColumnFacts, IndexFacts, Lister, NAME, SHORT, indexes, kind_code, pieces,
     request_text, yes_no,
 };
 use crate::logical::{Plan, Query};
-use crate::{Catalog, Listing, Object};
+use crate::{Access, Catalog, Listing, Object, Target};
 
 struct Described {
     facts: ColumnFacts,
@@ -41,7 +42,7 @@ impl<'a> Binder<'a> {
             Describe::Help(kind, name) => {
                 // HELP TABLE takes any object.
                 let object = match kind {
-                    ObjectKind::Table => self.object(name)?,
+                    ObjectKind::Table => self.object(name, ANY)?,
                     _ => self.described_object(name, *kind)?,
                 };
                 help_table(&self.described(&object, name.name.at, None)?)
@@ -49,14 +50,16 @@ impl<'a> Binder<'a> {
             Describe::HelpColumns(columns) => {
                 let mut described = Vec::new();
                 for (table, column) in columns {
-                    described.extend(self.described(&self.object(table)?, table.name.at, column.as_ref())?);
+                    described.extend(self.described(
+                        &self.object(table, ANY)?,
+                        table.name.at,
+                        column.as_ref(),
+                    )?);
                 }
                 help_columns(&described)
             }
-            Describe::HelpIndex(name, columns) => help_index(&*names::table(catalog, name)?, columns)?,
-            Describe::HelpDatabase(name) => {
-                help_database(&catalog.objects(Some(&names::database(catalog, name)?.name)))
-            }
+            Describe::HelpIndex(name, columns) => help_index(&*self.stored_table(name, ANY)?, columns)?,
+            Describe::HelpDatabase(name) => help_database(&self.visible_objects(name)?),
             Describe::HelpVolatileTables => Lister::new(&catalog.objects(None))
                 .column("Table Name", NAME, Object::name)
                 .finish(DBC, "HELP"),
@@ -73,23 +76,36 @@ impl<'a> Binder<'a> {
     }
 
     fn described_object(&self, written: &TableName, kind: ObjectKind) -> Result<Object> {
-        let built_in = names::built_in(self.catalog, written).filter(|_| kind == ObjectKind::View);
-        built_in.map_or_else(|| names::object_of_kind(self.catalog, written, kind), Ok)
+        let built_in = self.dictionary_view(written).filter(|_| kind == ObjectKind::View);
+        built_in.map_or_else(|| self.resolve(written, Some(kind), |_| ANY), Ok)
     }
 
-    /// The tables and views that a query reads, each after those that it rests on.
+    fn visible_objects(&self, database: &Name) -> Result<Vec<Object>> {
+        let name = &names::database(self.catalog, database)?.name;
+        if !self.access.may_see_database(name) {
+            return Err(self.access.refusal(ANY, Target::Database(name), None)).at(database.at);
+        }
+        let mut objects = self.catalog.objects(Some(name));
+        objects.retain(|object| self.access.may_see(Target::Object(object)));
+        Ok(objects)
+    }
+
+    /// The tables and views that a query reads and that may be seen, each after those that it rests on.
     fn objects_under(&self, query: &'a ast::Query) -> Result<Vec<Object>> {
         let sources = RefCell::default();
         let (catalog, types) = (self.catalog, self.parameter_types);
-        Binder { sources: Some(&sources), variables: self.variables, ..Binder::new(catalog, types) }
-            .query(query)?;
+        Binder { sources: Some(&sources), variables: self.variables, ..self.apart(types) }.query(query)?;
         let mut objects = Vec::new();
-        add_objects(catalog, &sources.take(), &mut HashSet::default(), &mut objects);
+        add_objects(catalog, &self.access, &sources.take(), &mut HashSet::default(), &mut objects);
         Ok(objects)
     }
 
     fn view_columns(&mut self, view: &ViewDef, at: Position) -> Result<Vec<ColumnDef>> {
-        let (_, columns) = self.view(view, at)?;
+        // No row is read, so the rights of the view's owner do not matter.
+        let access = std::mem::replace(&mut self.access, Access::exempt(self.catalog));
+        let expanded = self.view(view, at);
+        self.access = access;
+        let (_, columns) = expanded?;
         let described = columns.into_iter().zip(&view.columns).map(|((name, id), stored)| ColumnDef {
             attributes: self.columns.attributes(id).as_deref().cloned().unwrap_or_default(),
             comment: stored.comment.clone(),
@@ -145,14 +161,17 @@ impl<'a> Binder<'a> {
 /// The depth is that of views which have just been bound, and so is limited.
 fn add_objects(
     catalog: &dyn Catalog,
+    access: &Access,
     sources: &[Source],
     seen: &mut HashSet<[String; 2]>,
     objects: &mut Vec<Object>,
 ) {
     for object in sources.iter().filter_map(|source| catalog.object(Some(&source.database), &source.name)) {
-        if seen.insert([object.database(), object.name()].map(String::from)) {
+        if access.may_see(Target::Object(&object))
+            && seen.insert([object.database(), object.name()].map(String::from))
+        {
             if let Object::View(view) = &object {
-                add_objects(catalog, &view.sources, seen, objects);
+                add_objects(catalog, access, &view.sources, seen, objects);
             }
             objects.push(object);
         }

@@ -8,13 +8,14 @@ mod pivot;
 use std::sync::Arc;
 
 use rowhash_core::exact::Extension;
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, ColumnId, Result, TableDef};
 use rowhash_sql::ast::{self, ExprKind, Name, Position, SelectItem, TableExpr, TableName};
 
 use super::names::{self, NameIndex};
 use super::scope::Relation;
 use super::select::Output;
-use super::{Binder, Computed, limits};
+use super::{Binder, Computed, limits, resolve};
 use crate::logical::{JoinKind, Plan};
 use crate::walk::ColumnSet;
 use crate::{Listing, Object};
@@ -53,7 +54,9 @@ impl<'a> Binder<'a> {
         if let Some(rows) = self.with_query(table)? {
             return self.add_relation_in(None, Some(name), own_name, rows);
         }
-        let (database, rows) = match self.object(table)? {
+        let is_changed = self.changed.is_some_and(|changed| std::ptr::eq(changed, table));
+        let object = self.object(table, if is_changed { resolve::ANY } else { Rights::SELECT })?;
+        let (database, rows) = match object.clone() {
             Object::Table(table) => (table.database.clone(), self.scan_table(table, alias, name.at)?),
             Object::View(view) => (view.database.clone(), self.view(&view, table.name.at)?),
             Object::Listing(listing) => (listing.database.clone(), self.listing(listing, name)?),
@@ -62,6 +65,8 @@ impl<'a> Binder<'a> {
                 return Err(table.name.at.error(Code::NotATable, message).hint("Run it with EXEC."));
             }
         };
+        self.note_reach(&object, &rows.1);
+        let rows = self.bar_columns(&object, rows, is_changed);
         let rows = self.as_defined(table, rows);
         self.add_relation_in(Some(database).filter(|_| alias.is_none()), Some(name), own_name, rows)
     }
@@ -103,10 +108,6 @@ impl<'a> Binder<'a> {
         let name = name.map(|name| name.text.clone()).unwrap_or_default();
         block.relations.push(Relation { database, ..Relation::new(name, table, columns) });
         Ok(plan)
-    }
-
-    pub(super) fn scan(&mut self, name: &TableName, alias: Option<&Name>) -> Result<Table> {
-        self.scan_table(names::table(self.catalog, name)?, alias, name.name.at)
     }
 
     pub(super) fn scan_table(

@@ -5,6 +5,7 @@
 
 use std::rc::Rc;
 
+use rowhash_core::rights::Rights;
 use rowhash_core::table::ColumnDefault;
 use rowhash_core::{Batch, Code, ColumnDef, Result, TableDef, Value, Vector, VectorBuilder};
 use rowhash_expr::{CastKind, Evaluator, Expr, build};
@@ -45,7 +46,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn insert(mut self, insert: &'a ast::Insert) -> Result<Modify> {
-        let target = self.target(&insert.table)?;
+        let target = self.target(&insert.table, Rights::INSERT)?;
         let (table, exact) = (target.table.clone(), self.exact());
         let names = || target.table.columns.iter().map(|column| &*column.name);
         let modify = match &insert.source {
@@ -106,6 +107,7 @@ impl<'a> Binder<'a> {
         at: Position,
     ) -> Result<Lineup<'t>> {
         let (table, positions) = (&*target.table, target.positions(listed, at)?);
+        self.permit(target, Rights::INSERT, &positions, at)?;
         let mut places = vec![None; table.columns.len()];
         positions.iter().enumerate().for_each(|(place, &position)| places[position] = Some(place));
         let sources = table.columns.iter().zip(places).map(|(column, place)| match place {

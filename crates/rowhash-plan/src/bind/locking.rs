@@ -4,10 +4,11 @@
 
 use std::sync::Arc;
 
-use rowhash_core::{LockMode, Result, TableDef};
-use rowhash_sql::ast::{self, TableName};
+use rowhash_core::{Code, Lifetime, LockMode, Result, TableDef};
+use rowhash_sql::ast::{self, Name, TableName};
 
-use super::{Binder, LockTarget, Locking, names};
+use super::resolve::{self, to_drop, to_drop_database, to_lock};
+use super::{Binder, LockTarget, Locking};
 use crate::Object;
 
 /// Gathered while a statement is bound.
@@ -58,28 +59,44 @@ impl Binder<'_> {
         let mut modifiers = Vec::new();
         for &ast::Locking { ref target, mode, nowait } in written {
             let targets = match target {
-                ast::LockTarget::Row => vec![LockTarget::Row],
-                ast::LockTarget::Database(name) => {
-                    vec![LockTarget::Database(names::database(self.catalog, name)?.name.clone())]
+                ast::LockTarget::Row => {
+                    self.lock = self.lock.max(mode);
+                    vec![LockTarget::Row]
                 }
-                ast::LockTarget::Table(name) => self.lock_targets(name)?,
+                ast::LockTarget::Database(name) => self.locked_database(name, mode)?,
+                ast::LockTarget::Table(name) => self.lock_targets(name, mode)?,
             };
             modifiers.extend(targets.into_iter().map(|target| Locking { target, mode, nowait }));
         }
         Ok(modifiers)
     }
 
+    fn locked_database(&self, name: &Name, mode: LockMode) -> Result<Vec<LockTarget>> {
+        let def = self.database(name, |def| to_lock(mode, to_drop_database(def)))?;
+        Ok(vec![LockTarget::Database(def.name.clone())])
+    }
+
     /// A view stands for all the tables under it.
-    fn lock_targets(&mut self, written: &TableName) -> Result<Vec<LockTarget>> {
-        let database = || self.catalog.database(&written.name.text).filter(|_| written.database.is_none());
+    fn lock_targets(&mut self, written: &TableName, mode: LockMode) -> Result<Vec<LockTarget>> {
+        let is_database =
+            || written.database.is_none() && self.catalog.database(&written.name.text).is_some();
         let name = self.qualified(written);
-        let mut tables = match names::object(self.catalog, &name) {
-            Err(error) => {
-                return database().map(|def| vec![LockTarget::Database(def.name.clone())]).ok_or(error);
+        let mut tables = match self.resolve(&name, None, |kind| to_lock(mode, to_drop(kind))) {
+            Err(error) if error.code() == Code::NoSuchObject && is_database() => {
+                return self.locked_database(&written.name, mode);
             }
+            Err(error) => return Err(error),
             Ok(Object::Listing(_)) => Vec::new(),
+            Ok(Object::Table(table)) => {
+                // In a view or macro the name must not come to mean a stored table, whose rights were not checked.
+                if self.sources.is_some() && matches!(table.lifetime, Lifetime::Volatile { .. }) {
+                    self.object(written, resolve::ANY)?;
+                }
+                vec![table]
+            }
             Ok(Object::View(view)) => {
-                let mut apart = Binder::new(self.catalog, &[]);
+                let mut apart = self.apart(&[]);
+                apart.lock = mode;
                 apart.views.clone_from(&self.views);
                 // Inside a view this could nest without end, so there it counts against the statement.
                 apart.spent =
@@ -90,7 +107,7 @@ impl Binder<'_> {
                 }
                 apart.view_locks.take().reads.into_iter().map(|(table, _)| table).collect()
             }
-            Ok(_) => vec![names::table(self.catalog, &name)?],
+            Ok(Object::Macro(_)) => vec![self.stored_table(&name, resolve::ANY)?],
         };
         tables.sort_by_key(|table| table.id);
         tables.dedup_by_key(|table| table.id);

@@ -5,6 +5,7 @@
 use std::cell::RefCell;
 
 use rowhash_core::object::{MacroDef, Source};
+use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, ColumnDef, Result};
 use rowhash_expr::{Expr, build};
 use rowhash_sql::ast::{self, Name, ObjectKind, Statement, TableName};
@@ -12,12 +13,13 @@ use rowhash_sql::ast::{self, Name, ObjectKind, Statement, TableName};
 use super::names::{self, NameIndex};
 use super::scope::Block;
 use super::{Action, At, Binder, Bound, bind_statement};
-use crate::{Catalog, Object};
+use crate::{Access, Catalog, Object};
 
 /// Adds what the statement reads to `sources`, if they are given.
 pub fn bind_body(
     statement: &Statement,
     catalog: &dyn Catalog,
+    access: Access,
     definition: &MacroDef,
     sources: Option<&RefCell<Vec<Source>>>,
 ) -> Result<Bound> {
@@ -31,7 +33,7 @@ pub fn bind_body(
     let frozen = if only_reads { &definition.sources } else { &names_only };
     bind_statement(
         statement,
-        Binder { variables: &definition.parameters, frozen, sources, ..Binder::new(catalog, &types) },
+        Binder { access, variables: &definition.parameters, frozen, sources, ..Binder::new(catalog, &types) },
     )
 }
 
@@ -78,8 +80,13 @@ impl<'a> Binder<'a> {
         Ok(MacroDef { text: written.text.clone(), default_database, parameters, ..MacroDef::default() })
     }
 
-    pub(super) fn define_macro(&mut self, name: &TableName, written: &'a ast::Macro) -> Result<MacroDef> {
-        let (database, def) = (names::home(self.catalog, name)?, self.anonymous(written)?);
+    pub(super) fn define_macro(
+        &mut self,
+        database: String,
+        name: &TableName,
+        written: &'a ast::Macro,
+    ) -> Result<MacroDef> {
+        let def = self.anonymous(written)?;
         // As in Teradata, DDL and EXEC are checked only when they run. What follows may need what they make.
         let is_checked = |statement: &&Statement| {
             !statement.is_definition() && !matches!(statement, Statement::Execute(_))
@@ -89,11 +96,16 @@ impl<'a> Binder<'a> {
             bind_body(
                 statement,
                 self.catalog,
+                self.access.clone(),
                 &def,
                 Some(&sources).filter(|_| checked == written.body.len()),
             )?;
         }
+        // Otherwise whoever may create a macro in a database could use all of that database's rights.
+        let session = self.catalog.session();
+        let is_open = checked < written.body.len() || written.body.iter().any(grows_with_rights);
         Ok(MacroDef {
+            author: (is_open && session.user_id != Id::DBC).then(|| (session.user.clone(), session.user_id)),
             database,
             name: name.name.text.clone(),
             sources: sources.take(),
@@ -118,7 +130,8 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn execute(mut self, ast::Execute { name, arguments }: &'a ast::Execute) -> Result<Action> {
-        let Object::Macro(definition) = names::object_of_kind(self.catalog, name, ObjectKind::Macro)? else {
+        let Object::Macro(definition) = self.resolve(name, Some(ObjectKind::Macro), |_| Rights::EXECUTE)?
+        else {
             unreachable!("only a macro is of that kind")
         };
         let (parameters, name) = (&definition.parameters, &name.name);
@@ -173,5 +186,13 @@ impl<'a> Binder<'a> {
         self.expect(&value, parameter.data_type);
         build::assign(value, parameter, self.exact())
             .map_err(|error| error.within(format_args!("the argument for \"{}\"", parameter.name)))
+    }
+}
+
+/// Whether more rights would make it do more, rather than only keep it from being refused.
+fn grows_with_rights(statement: &Statement) -> bool {
+    match statement {
+        Statement::Locking { statement, .. } => statement.as_deref().is_some_and(grows_with_rights),
+        other => matches!(other, Statement::Describe(_) | Statement::Comment(_) | Statement::AbortSession(_)),
     }
 }

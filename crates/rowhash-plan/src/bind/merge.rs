@@ -4,6 +4,7 @@
 
 use rowhash_core::Result;
 use rowhash_core::exact::Extension;
+use rowhash_core::rights::Rights;
 use rowhash_expr::{Expr, build};
 use rowhash_sql::ast::{self, WhenMatched};
 
@@ -14,7 +15,13 @@ use crate::walk::substitute;
 
 impl<'a> Binder<'a> {
     pub(super) fn merge(mut self, merge: &'a ast::Merge) -> Result<Modify> {
-        let mut found = self.scan_target(&merge.table, merge.alias.as_ref())?;
+        let matched = match merge.matched {
+            Some(WhenMatched::Update(_)) => Rights::UPDATE,
+            Some(WhenMatched::Delete) => Rights::DELETE,
+            None => Rights::NONE,
+        };
+        let needs = if merge.not_matched.is_some() { matched | Rights::INSERT } else { matched };
+        let mut found = self.scan_target(&merge.table, merge.alias.as_ref(), needs)?;
         let source = self.from(std::slice::from_ref(&merge.source))?;
         let mut on = self.clause(Some(&merge.on), Some("ON"))?;
         let mut changed = match &merge.matched {

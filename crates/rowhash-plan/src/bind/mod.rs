@@ -10,9 +10,11 @@ mod alter;
 mod bound;
 mod check;
 mod create;
+mod database;
 mod describe;
 mod expression;
 mod from;
+mod grant;
 mod grouping;
 mod insert;
 mod limits;
@@ -23,6 +25,7 @@ mod modify;
 mod names;
 mod object;
 mod predicate;
+mod resolve;
 mod scope;
 mod select;
 mod session;
@@ -37,11 +40,12 @@ mod window;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use rowhash_core::exact::Extension;
 use rowhash_core::object::{MacroDef, Source};
-use rowhash_core::{ColumnDef, ColumnId, DataType, Result};
+use rowhash_core::{ColumnDef, ColumnId, DataType, LockMode, Result};
 use rowhash_expr::{CastKind, Expr, build};
-use rowhash_sql::ast::{Position, Statement};
+use rowhash_sql::ast::{Position, Statement, TableName};
 
 pub use self::bound::*;
 pub use self::check::*;
@@ -50,9 +54,11 @@ use self::expression::inference::Inference;
 pub use self::expression::inference::infer_parameters;
 use self::limits::Spent;
 use self::locking::ViewLocks;
+use self::resolve::Barred;
 use self::scope::Block;
-use crate::Catalog;
+use self::update::Reach;
 use crate::logical::{Columns, Plan};
+use crate::{Access, Catalog};
 
 /// `parameter_types` are those of the whole request that the statement is part of.
 pub fn bind(statement: &Statement, catalog: &dyn Catalog, parameter_types: &[DataType]) -> Result<Bound> {
@@ -61,10 +67,15 @@ pub fn bind(statement: &Statement, catalog: &dyn Catalog, parameter_types: &[Dat
 
 /// For a statement of a macro, whose parameters take the place of the request's.
 pub fn bind_in_macro(statement: &Statement, catalog: &dyn Catalog, definition: &MacroDef) -> Result<Bound> {
-    macros::bind_body(statement, catalog, definition, None)
+    let session = Access::of_session(catalog);
+    session.require_user()?;
+    // USING is a macro with no name and no owner.
+    let access = if definition.name.is_empty() { session } else { session.of_macro(definition) };
+    macros::bind_body(statement, catalog, access, definition, None)
 }
 
 fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Result<Bound> {
+    binder.access.require_user()?;
     let view_locks = binder.view_locks.clone();
     let action = match statement {
         Statement::Explain { statement, analyze, at } => {
@@ -96,6 +107,8 @@ fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Resul
         Statement::Set(set) => Action::Set(binder.setting(set)?),
         Statement::Echo(text) => Action::Query(binder.one_text("Echo", Some(text.clone()))?),
         Statement::Statistics { table, columns } => binder.collect_statistics(table, columns)?,
+        Statement::AbortSession(number) => binder.abort_session(*number),
+        Statement::QueryLogging(at) => binder.query_logging(*at)?,
         Statement::Harmless => Action::Harmless,
     };
     Ok(Bound { locking: view_locks.take().finish(), action })
@@ -111,6 +124,16 @@ fn explain(explained: Bound, analyze: bool, at: Position) -> Result<Bound> {
 
 struct Binder<'a> {
     catalog: &'a dyn Catalog,
+    /// The rights with which this text is read.
+    access: Access<'a>,
+    /// The columns that it may not read.
+    barred: HashMap<ColumnId, Barred>,
+    /// The strongest lock that a modifier puts on all that it names.
+    lock: LockMode,
+    /// The entry of FROM that the statement changes, and so need not be able to read.
+    changed: Option<&'a TableName>,
+    /// If set, collects what a view that is being changed rests on.
+    reached: Option<Vec<Reach>>,
     parameter_types: &'a [DataType],
     /// If set, collects the types of the parameters that have none.
     inference: Option<&'a RefCell<Inference>>,
@@ -145,6 +168,11 @@ impl<'a> Binder<'a> {
     fn new(catalog: &'a dyn Catalog, parameter_types: &'a [DataType]) -> Self {
         Self {
             catalog,
+            access: Access::of_session(catalog),
+            barred: HashMap::default(),
+            lock: LockMode::Read,
+            changed: None,
+            reached: None,
             parameter_types,
             inference: None,
             columns: Columns::default(),
@@ -161,6 +189,14 @@ impl<'a> Binder<'a> {
             spent: Spent::default(),
             checks_view_rows: false,
         }
+    }
+
+    /// One that sees nothing of the statement, but has the same rights.
+    fn apart<'b>(&self, parameter_types: &'b [DataType]) -> Binder<'b>
+    where
+        'a: 'b,
+    {
+        Binder { access: self.access.clone(), ..Binder::new(self.catalog, parameter_types) }
     }
 
     fn exact(&self) -> bool {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 pub use rowhash_core::object::same;
 use rowhash_core::object::{DatabaseDef, name_key};
-use rowhash_core::{Code, Error, Result, TableDef};
+use rowhash_core::{Code, Error, Result};
 use rowhash_sql::ast::{Name, ObjectKind, TableName};
 
-use crate::{Catalog, Object};
+use crate::{Access, Catalog, Object, Target};
 
 /// Finds a name's place in a list, in constant time.
 #[derive(Default)]
@@ -53,40 +53,6 @@ pub fn database(catalog: &dyn Catalog, name: &Name) -> Result<Arc<DatabaseDef>> 
     })
 }
 
-/// What a name in a statement stands for.
-pub fn object(catalog: &dyn Catalog, written: &TableName) -> Result<Object> {
-    lookup(catalog, written).ok_or_else(|| missing(catalog, written, ObjectKind::Table))
-}
-
-pub fn lookup(catalog: &dyn Catalog, written: &TableName) -> Option<Object> {
-    catalog.object(written.database.as_ref().map(|database| &*database.text), &written.name.text)
-}
-
-/// The view of DBC or Sys_Calendar that a name with its database stands for.
-pub fn built_in(catalog: &dyn Catalog, written: &TableName) -> Option<Object> {
-    catalog.built_in(&written.database.as_ref()?.text, &written.name.text)
-}
-
-pub fn object_of_kind(catalog: &dyn Catalog, written: &TableName, kind: ObjectKind) -> Result<Object> {
-    let found = lookup(catalog, written).ok_or_else(|| missing(catalog, written, kind))?;
-    if found.kind() == kind {
-        return Ok(found);
-    }
-    let code = match kind {
-        ObjectKind::Table => Code::NotATable,
-        ObjectKind::View => Code::NotAView,
-        ObjectKind::Macro => Code::NotAMacro,
-    };
-    Err(written.name.at.error(code, format!("{} is not a {kind} but a {}", written.name, found.kind())))
-}
-
-pub fn table(catalog: &dyn Catalog, table: &TableName) -> Result<Arc<TableDef>> {
-    match object_of_kind(catalog, table, ObjectKind::Table)? {
-        Object::Table(table) => Ok(table),
-        _ => unreachable!("only a table is of that kind"),
-    }
-}
-
 #[cold]
 pub fn missing(catalog: &dyn Catalog, written: &TableName, kind: ObjectKind) -> Error {
     let (name, home) = match home(catalog, written) {
@@ -96,11 +62,16 @@ pub fn missing(catalog: &dyn Catalog, written: &TableName, kind: ObjectKind) -> 
     let code = if kind == ObjectKind::Macro { Code::NoSuchMacro } else { Code::NoSuchObject };
     let place = if written.database.is_some() { format!(" in database \"{home}\"") } else { String::new() };
     let error = name.at.error(code, format!("{kind} {name} does not exist{place}"));
+    let access = Access::of_session(catalog);
+    let is_visible = |object: &Object| access.may_see(Target::Object(object));
     let mut elsewhere = catalog.database_names().into_iter();
-    if let Some(other) = elsewhere.find_map(|database| catalog.object(Some(&database), &name.text)) {
+    if let Some(other) =
+        elsewhere.find_map(|database| catalog.object(Some(&database), &name.text).filter(is_visible))
+    {
         return error.hint(format!("Did you mean {}.{}?", other.database(), other.name()));
     }
     let mut nearby = catalog.objects(Some(&home));
+    nearby.retain(is_visible);
     nearby.extend(catalog.objects(None).into_iter().filter(|_| written.database.is_none()));
     with_nearest(error, name, nearby.iter().map(Object::name))
 }

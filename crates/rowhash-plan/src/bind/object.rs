@@ -1,20 +1,22 @@
-//! The statements that define databases, and that rename, drop and comment on any object.
+//! The statements that define views and macros, and that rename, drop and comment on any object.
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DBC, DatabaseDef, Notes, SYS_CALENDAR};
-use rowhash_core::vector::Batch;
+use rowhash_core::object::{DatabaseDef, Notes};
+use rowhash_core::rights::{Rights, RoleDef};
 use rowhash_core::{Code, DataType, Lifetime, Result, Value};
-use rowhash_expr::{CastKind, Evaluator, Expr, build};
-use rowhash_sql::ast::{self, DatabaseOptions, Name, ObjectKind, Subject, TableName};
+use rowhash_expr::Expr;
+use rowhash_sql::ast::{self, Name, ObjectKind, Subject, TableName};
 
+use super::resolve::{ANY, to_create, to_drop, to_drop_database};
 use super::{Action, At, Binder, Definition, names};
-use crate::Object;
 use crate::logical::{Plan, Query};
+use crate::{Object, Target};
 
 /// What a comment is on: a copy of its definition, and the place of a column in that.
 enum Commented {
     Database(DatabaseDef),
+    Role(RoleDef),
     Object(Object, Option<usize>),
 }
 
@@ -23,41 +25,55 @@ impl<'a> Binder<'a> {
         let catalog = self.catalog;
         Ok(Action::Define(match definition {
             ast::Definition::CreateDatabase { name, is_user, owner, options } => {
-                let owner = match owner {
-                    Some(owner) => names::database(catalog, owner)?.name.clone(),
-                    None => catalog.session().user.clone(),
-                };
-                let (name, notes) = (name.text.clone(), self.notes());
-                let def = DatabaseDef { name, owner, is_user: *is_user, notes, ..DatabaseDef::default() };
-                Definition::CreateDatabase(
-                    self.with_options(def, options)?,
-                    options.password.clone().flatten(),
-                )
+                self.create_database(name, *is_user, owner.as_ref(), options)?
             }
-            ast::Definition::ModifyDatabase { name, options } => {
-                let mut def = DatabaseDef::clone(&*names::database(catalog, name)?);
-                def.notes.altered = catalog.now();
-                Definition::ModifyDatabase(
-                    self.with_options(def, options)?,
-                    options.password.clone().flatten(),
-                )
-            }
+            ast::Definition::ModifyDatabase { name, options, .. } => self.modify_database(name, options)?,
             ast::Definition::DeleteDatabase(name) => Definition::DeleteDatabase(self.removable(name)?),
             ast::Definition::DropDatabase { name, if_exists: true }
                 if catalog.database(&name.text).is_none() =>
             {
                 return Ok(Action::Harmless);
             }
-            ast::Definition::DropDatabase { name, .. } => Definition::DropDatabase(self.removable(name)?),
+            ast::Definition::DropDatabase { name, .. } => self.drop_database(name)?,
+            ast::Definition::CreateRole(name) => self.create_role(name)?,
+            ast::Definition::DropRole { name, if_exists: true } if catalog.role(&name.text).is_none() => {
+                return Ok(Action::Harmless);
+            }
+            ast::Definition::DropRole { name, .. } => {
+                Definition::DropRole(self.droppable_role(name)?.name.clone())
+            }
+            ast::Definition::Grant(grant) => return self.grant(grant),
             ast::Definition::View { view, replace } => {
-                Definition::Create { object: Object::View(self.define_view(view)?.into()), replace: *replace }
+                let view = self.define_view(self.place_for(&view.name, ObjectKind::View, *replace)?, view)?;
+                // The view gives its creator no more than they had on what it reads.
+                let mut rights = [Rights::ROWS; 2];
+                for source in
+                    view.sources.iter().filter_map(|it| catalog.object(Some(&it.database), &it.name))
+                {
+                    let source = Target::Object(&source);
+                    rights[0] = rights[0] & (self.access.held(source, None) | Rights::SELECT);
+                    rights[1] = rights[1] & rights[0] & self.access.grantable(source, None);
+                }
+                let rights = rights.map(|rights| rights | Rights::DROP_VIEW);
+                Definition::Create { object: Object::View(view.into()), replace: *replace, rights }
             }
             ast::Definition::Macro { name, definition, replace } => {
-                let object = Object::Macro(self.define_macro(name, definition)?.into());
-                Definition::Create { object, replace: *replace }
+                let database = self.place_for(name, ObjectKind::Macro, *replace)?;
+                let object = Object::Macro(self.define_macro(database, name, definition)?.into());
+                Definition::Create {
+                    object,
+                    replace: *replace,
+                    rights: [Rights::EXECUTE | Rights::DROP_MACRO; 2],
+                }
             }
             ast::Definition::Rename { kind, from, to } => {
-                let object = names::object_of_kind(catalog, from, *kind)?;
+                let object = self.resolve(from, Some(*kind), to_drop)?;
+                if !matches!(&object, Object::Table(table) if matches!(table.lifetime, Lifetime::Volatile { .. }))
+                {
+                    self.access
+                        .require(to_create(*kind), Target::Database(object.database()))
+                        .at(to.name.at)?;
+                }
                 if to.database.is_some() && !names::same(&names::home(catalog, to)?, object.database()) {
                     let message =
                         format!("RENAME cannot move a {kind} out of database \"{}\"", object.database());
@@ -66,18 +82,20 @@ impl<'a> Binder<'a> {
                 Definition::Rename { object, to: to.name.text.clone() }
             }
             ast::Definition::Drop { kind, name, if_exists, all } => {
-                // A table may have the name of a dictionary view, which it hides.
-                let is_missing = || matches!(names::lookup(catalog, name), None | Some(Object::Listing(_)));
-                if *if_exists && is_missing() {
+                if *if_exists && !self.is_stored(name) {
                     let database =
                         name.database.as_ref().map_or(&catalog.session().database, |name| &name.text);
+                    // Holding the name would keep out those who may use it.
+                    if !self.access.has(to_create(*kind) | to_drop(*kind), Target::Database(database)) {
+                        return Ok(Action::Harmless);
+                    }
                     Definition::DropNothing { database: database.clone(), name: name.name.text.clone() }
                 } else {
-                    Definition::Drop { object: names::object_of_kind(catalog, name, *kind)?, all: *all }
+                    Definition::Drop { object: self.resolve(name, Some(*kind), to_drop)?, all: *all }
                 }
             }
             ast::Definition::DropTemporary(name) => {
-                let table = names::table(catalog, name)?;
+                let table = self.stored_table(name, ANY)?;
                 if !matches!(table.lifetime, Lifetime::GlobalTemporary { .. }) {
                     let message = format!("{} is not a global temporary table", name.name);
                     return Err(name.name.at.error(Code::NotATable, message).hint("Write DROP TABLE."));
@@ -85,10 +103,11 @@ impl<'a> Binder<'a> {
                 Definition::DropTemporary(table)
             }
             ast::Definition::Comment { subject, text } => {
-                let mut commented = self.commented(subject)?;
+                let mut commented = self.commented(subject, true)?;
                 *commented.comment() = Some(text.clone()).filter(|text| !text.is_empty());
                 match commented {
                     Commented::Database(def) => Definition::ModifyDatabase(def, None),
+                    Commented::Role(def) => Definition::ModifyRole(def),
                     Commented::Object(object, _) => Definition::Comment(object),
                 }
             }
@@ -100,48 +119,23 @@ impl<'a> Binder<'a> {
         Notes::new(&self.catalog.session().user, self.catalog.now())
     }
 
-    fn removable(&self, name: &Name) -> Result<String> {
-        let database = names::database(self.catalog, name)?.name.clone();
-        if [DBC, SYS_CALENDAR].contains(&&*database) {
-            return Err(name.at.error(Code::NoRight, format!("database {name} is part of the system")));
+    /// The database of a view or macro. To replace one takes the right to drop it, and not that to create one.
+    fn place_for(&self, name: &TableName, kind: ObjectKind, replace: bool) -> Result<String> {
+        let home = names::home(self.catalog, name)?;
+        let database = Some(Name { text: home.clone(), at: name.name.at });
+        let placed = TableName { database, name: name.name.clone() };
+        if replace && self.is_stored(&placed) {
+            match self.resolve(&placed, Some(kind), to_drop) {
+                Err(error) if matches!(error.code(), Code::NotAView | Code::NotAMacro) => {}
+                other => return other.map(|_| home),
+            }
         }
-        Ok(database)
-    }
-
-    fn with_options(&mut self, mut def: DatabaseDef, space: &'a DatabaseOptions) -> Result<DatabaseDef> {
-        if space.password.is_some() {
-            def.logon.verifier = None;
-        }
-        if let Some(database) = &space.default_database {
-            def.logon.database = database.as_ref().map(|name| name.text.clone());
-        }
-        let mut bytes = |written: &'a Option<ast::Expr>| {
-            written.as_ref().map(|size| self.bytes_of_space(size)).transpose()
-        };
-        Ok(DatabaseDef {
-            perm: bytes(&space.perm)?.or(def.perm),
-            spool: bytes(&space.spool)?.or(def.spool),
-            temporary: bytes(&space.temporary)?.or(def.temporary),
-            ..def
-        })
-    }
-
-    fn bytes_of_space(&mut self, written: &'a ast::Expr) -> Result<u64> {
-        let size =
-            build::cast(self.lone_value(written)?, DataType::Float, CastKind::Implicit).at(written.at)?;
-        let value = match size.has_parameters() {
-            true => Value::Null,
-            false => Evaluator::new(&size).evaluate(&mut Batch::new(1)).at(written.at)?.value(0),
-        };
-        match value {
-            Value::Float(bytes) if (0.0..i64::MAX as f64).contains(&bytes) => Ok(bytes as u64),
-            _ => Err(written.at.error(Code::Syntax, "space is a constant number of bytes, from 0 to 2**63")),
-        }
+        self.new_home(name, kind)
     }
 
     /// COMMENT with no text.
     pub(super) fn read_comment(self, subject: &Subject) -> Result<Query> {
-        let comment = self.commented(subject)?.comment().take();
+        let comment = self.commented(subject, false)?.comment().take();
         self.one_text("Comment", comment)
     }
 
@@ -153,12 +147,11 @@ impl<'a> Binder<'a> {
         self.rows_of(Plan::OneRow, [(title, Expr::literal(value, data_type))])
     }
 
-    fn commented(&self, subject: &Subject) -> Result<Commented> {
+    /// To change a comment takes the right to drop what it is on.
+    fn commented(&self, subject: &Subject, is_changed: bool) -> Result<Commented> {
+        let need = |to_change| if is_changed { to_change } else { ANY };
         let object = |name: &TableName, kind: Option<ObjectKind>| {
-            let found = match kind {
-                Some(kind) => names::object_of_kind(self.catalog, name, kind)?,
-                None => names::object(self.catalog, name)?,
-            };
+            let found = self.resolve(name, kind, |kind| need(to_drop(kind)))?;
             if matches!(found, Object::Listing(_)) {
                 return Err(name
                     .name
@@ -168,18 +161,24 @@ impl<'a> Binder<'a> {
             Ok(found)
         };
         Ok(match subject {
-            Subject::Database(name) => {
-                Commented::Database(DatabaseDef::clone(&*names::database(self.catalog, name)?))
+            Subject::Database(name) => Commented::Database(DatabaseDef::clone(
+                &*self.database(name, |def| need(to_drop_database(def)))?,
+            )),
+            Subject::Role(name) if is_changed => {
+                Commented::Role(RoleDef::clone(&*self.droppable_role(name)?))
             }
+            Subject::Role(name) => Commented::Role(RoleDef::clone(&*self.own_role(name)?)),
             Subject::Object(kind, name) => Commented::Object(object(name, *kind)?, None),
             Subject::Column(name, column) => {
                 let found = object(name, None)?;
                 let place = names::places(std::slice::from_ref(column), found.column_names().into_iter())?[0];
                 Commented::Object(found, Some(place))
             }
-            Subject::Either(subjects) => match self.commented(&subjects[0]) {
-                Err(error) if error.code() == Code::NoSuchDatabase => self.commented(&subjects[1])?,
-                Err(error) => self.commented(&subjects[1]).map_err(|_| error)?,
+            Subject::Either(subjects) => match self.commented(&subjects[0], is_changed) {
+                Err(error) if error.code() == Code::NoSuchDatabase => {
+                    self.commented(&subjects[1], is_changed)?
+                }
+                Err(error) => self.commented(&subjects[1], is_changed).map_err(|_| error)?,
                 Ok(commented) => commented,
             },
         })
@@ -190,6 +189,7 @@ impl Commented {
     fn comment(&mut self) -> &mut Option<String> {
         match self {
             Self::Database(def) => &mut def.notes.comment,
+            Self::Role(def) => &mut def.notes.comment,
             Self::Object(Object::Table(def), None) => &mut Arc::make_mut(def).notes.comment,
             Self::Object(Object::View(def), None) => &mut Arc::make_mut(def).notes.comment,
             Self::Object(Object::Macro(def), None) => &mut Arc::make_mut(def).notes.comment,

@@ -4,6 +4,7 @@
 //! column of the same name wins. Columns, and then aliases, are sought from the innermost SELECT outwards.
 
 use rowhash_core::exact::Departure;
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, ColumnId, Error, Result};
 use rowhash_expr::Expr;
 use rowhash_sql::ast::{self, Name, Position, SelectItem, TableExpr, TableName};
@@ -217,7 +218,9 @@ impl Binder<'_> {
                 relation.column_names(),
             )));
         };
-        Ok(self.use_column(level, relation.columns[place].1, name.at))
+        let id = relation.columns[place].1;
+        self.require_readable(id, name.at)?;
+        Ok(self.use_column(level, id, name.at))
     }
 
     pub(super) fn column_or_alias(&mut self, name: &Name) -> Result<Expr> {
@@ -226,6 +229,7 @@ impl Binder<'_> {
 
     pub(super) fn find_column_or_alias(&mut self, name: &Name) -> Result<Option<Expr>> {
         if let Some((level, id)) = self.real_column(name)? {
+            self.require_readable(id, name.at)?;
             return Ok(Some(self.use_column(level, id, name.at)));
         }
         let mut levels = self.blocks.iter().enumerate().rev();
@@ -334,7 +338,7 @@ impl Binder<'_> {
             }
         }
         let error = table.at.error(Code::NoSuchObject, format!("table {table} is not in the FROM clause"));
-        let (exists, exact) = (self.object(written).is_ok(), Departure::ImplicitJoin.hint());
+        let (exists, exact) = (self.object(written, Rights::SELECT).is_ok(), Departure::ImplicitJoin.hint());
         let joinable = exists && self.blocks.last().is_some_and(|block| block.implicit.is_some());
         let hint = |own: String| if joinable { format!("{own} {exact}") } else { own };
         if let Some(database) = written.database.as_ref().filter(|_| relations().any(|r| is_it(&r.name))) {

@@ -1,5 +1,6 @@
 //! The statements that change the session, ABORT, and COLLECT STATISTICS.
 
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, Collation, DataType, Result, Value};
 use rowhash_expr::Expr;
 use rowhash_sql::ast::{self, Name, Position, TableName};
@@ -23,6 +24,7 @@ impl<'a> Binder<'a> {
             ast::Setting::Database(name) => {
                 Setting::Database(names::database(self.catalog, name)?.name.clone())
             }
+            ast::Setting::Role(choice) => Setting::Roles(self.enabled_roles(choice)?),
             &ast::Setting::QueryBand { ref pairs, update, for_transaction } => {
                 let value = pairs.as_ref().map(|pairs| self.lone_value(pairs)).transpose()?;
                 if let Some((pairs, _)) =
@@ -90,7 +92,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn collect_statistics(&self, table: &TableName, columns: &[Name]) -> Result<Action> {
-        let table = names::table(self.catalog, table)?;
+        let table = self.stored_table(table, Rights::STATISTICS)?;
         if let Some(unknown) = columns.iter().find(|column| table.column(&column.text).is_none()) {
             names::places(std::slice::from_ref(unknown), table.columns.iter().map(|column| &*column.name))?;
         }

@@ -3,17 +3,20 @@
 //! Invariant: the query yields no column of the table that the statement does not assign, and a
 //! statement on one table with no subquery is only a scan, a filter and computed columns.
 
+mod gate;
 mod target;
 
 use foldhash::HashMap;
 use rowhash_core::exact::Extension;
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, ColumnId, DataType, Result};
 use rowhash_expr::{Expr, Op, build};
 use rowhash_sql::ast::{self, Name, TableExpr, TableName};
 
+pub use self::gate::Reach;
 pub use self::target::Target;
 use super::scope::Block;
-use super::{Binder, Matched, Modify, RowSource, Verb, check, limits, names};
+use super::{Binder, Matched, Modify, RowSource, Verb, check, limits, names, resolve};
 use crate::Object;
 use crate::logical::{JoinKind, Plan, ROW_ADDRESS};
 use crate::walk::equality;
@@ -68,7 +71,7 @@ impl<'a> Binder<'a> {
         let (found, changed) = self.find(&update.target, Some(update))?;
         self.blocks.clear();
         let else_insert = update.else_insert.as_ref().map(|insert| {
-            let (target, updated) = (self.target(&insert.table)?, &found.target.table);
+            let (target, updated) = (self.target(&insert.table, Rights::INSERT)?, &found.target.table);
             if target.table.id != updated.id {
                 let message = format!("ELSE INSERT must be into the updated table, \"{}\"", updated.name);
                 return Err(insert.table.name.at.error(Code::Syntax, message));
@@ -110,6 +113,7 @@ impl<'a> Binder<'a> {
     pub(super) fn assignments(&mut self, target: &Target, set: &'a ast::Assignments) -> Result<Changed> {
         self.block().bars_aggregates = Some("SET");
         let positions = target.positions(&set.columns, set.columns[0].at)?;
+        self.permit(target, Rights::UPDATE, &positions, set.columns[0].at)?;
         let mut pairs = Vec::new();
         for ((position, name), written) in positions.into_iter().zip(&set.columns).zip(&set.values) {
             let column = &target.table.columns[position];
@@ -125,13 +129,20 @@ impl<'a> Binder<'a> {
     }
 
     /// Opens the statement's block, with the table to change as its only relation.
-    pub(super) fn scan_target(&mut self, name: &TableName, alias: Option<&Name>) -> Result<Found> {
-        let (target, visible) = (self.target(name)?, alias.unwrap_or(&name.name));
+    pub(super) fn scan_target(
+        &mut self,
+        name: &TableName,
+        alias: Option<&Name>,
+        needs: Rights,
+    ) -> Result<Found> {
+        let (target, visible) = (self.target(name, needs)?, alias.unwrap_or(&name.name));
         self.blocks.push(Block::default());
-        let rows = match self.object(name)? {
-            Object::View(view) => self.view(&view, name.name.at)?,
+        let object = self.object(name, resolve::ANY)?;
+        let rows = match &object {
+            Object::View(view) => self.view(view, name.name.at)?,
             _ => self.scan_table(target.table.clone(), alias, name.name.at)?,
         };
+        let rows = self.bar_columns(&object, rows, true);
         let plan = self.add_relation(Some(visible), Some(name.name.text.clone()), rows)?;
         self.with_address(plan, target, visible)
     }
@@ -142,7 +153,8 @@ impl<'a> Binder<'a> {
         written: &'a ast::Target,
         update: Option<&'a ast::Update>,
     ) -> Result<(Found, Changed)> {
-        let mut found = self.join_target(written)?;
+        let mut found =
+            self.join_target(written, if update.is_some() { Rights::UPDATE } else { Rights::DELETE })?;
         self.allow_implicit_joins(&[])?;
         let conditions = self.clause(written.filter.as_ref(), Some("WHERE"))?;
         let mut in_conditions = self.take_subqueries();
@@ -167,16 +179,17 @@ impl<'a> Binder<'a> {
     }
 
     /// The table to change, joined to the others of FROM.
-    fn join_target(&mut self, written: &'a ast::Target) -> Result<Found> {
+    fn join_target(&mut self, written: &'a ast::Target, need: Rights) -> Result<Found> {
         let ast::Target { table, alias, from, .. } = written;
         let Some((listed, is_nulled)) = self.listed_target(written)? else {
-            let mut found = self.scan_target(table, alias.as_ref())?;
+            let mut found = self.scan_target(table, alias.as_ref(), need)?;
             if !from.is_empty() {
                 found.plan = found.plan.join(JoinKind::Inner, self.from(from)?, Vec::new());
             }
             return Ok(found);
         };
-        let target = self.target(listed)?;
+        let target = self.target(listed, need)?;
+        self.changed = Some(listed);
         self.blocks.push(Block::default());
         let plan = self.from(from)?;
         let mut found = self.with_address(plan, target, &table.name)?;
@@ -219,7 +232,7 @@ impl<'a> Binder<'a> {
         }
         let (name, is_bare) = (&target.table.name, target.table.database.is_none());
         let is_it = |other: &Name| names::same(&other.text, &name.text);
-        let database = |name| match self.object(name) {
+        let database = |name| match self.object(name, resolve::ANY) {
             Ok(Object::Table(table)) => Some(table.database.clone()),
             Ok(Object::View(view)) => Some(view.database.clone()),
             _ => None,

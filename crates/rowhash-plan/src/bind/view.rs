@@ -11,52 +11,18 @@ use std::cell::RefCell;
 use rowhash_core::object::{Source, ViewColumn, ViewDef};
 use rowhash_core::{Code, DataType, Error, Result, Value};
 use rowhash_expr::Expr;
-use rowhash_sql::ast::{self, Name, ObjectKind, Position, Statement, TableName};
+use rowhash_sql::ast::{self, Name, Position, Statement, TableName};
 
 use super::from::Table;
 use super::names::{self, Found, NameIndex};
 use super::{At, Binder, limits};
-use crate::Object;
-use crate::describe::is_missing_view;
+use crate::{Access, Catalog, Target};
 
 const VIEW_DEPTH_MAX: usize = 64;
 /// Ends the name of a stand-in, which copies of a plan keep while they change its id.
 const LOST: &str = " is no longer there";
 
 impl<'a> Binder<'a> {
-    /// What a name in FROM stands for, also inside a view or macro. A dictionary view that is written with
-    /// its database comes before a table that has its name.
-    pub(super) fn object(&self, written: &TableName) -> Result<Object> {
-        let found = names::built_in(self.catalog, written)
-            .or_else(|| names::lookup(self.catalog, &self.qualified(written)));
-        let Some(object) = found else { return Err(self.no_object(written)) };
-        if let Object::Table(table) = &object {
-            self.view_locks.borrow_mut().note_read(table);
-        }
-        if let Some(mut sources) = self.sources.map(RefCell::borrow_mut)
-            && !sources.iter().any(|source| is_named(source, written))
-        {
-            sources.push(Source {
-                database: object.database().into(),
-                name: object.name().into(),
-                is_qualified: written.database.is_some(),
-                columns: object.column_names().into_iter().map(String::from).collect(),
-            });
-        }
-        Ok(object)
-    }
-
-    #[cold]
-    fn no_object(&self, written: &TableName) -> Error {
-        let name = &written.name;
-        match written.database.as_ref().and_then(|database| self.catalog.database(&database.text)) {
-            Some(database) if is_missing_view(&database.name, &name.text) => {
-                name.at.unsupported(&format!("{}.{}", database.name, name.text))
-            }
-            _ => names::missing(self.catalog, &self.qualified(written), ObjectKind::Table),
-        }
-    }
-
     /// Inside a view or macro, with the database that it meant when that was made.
     pub(super) fn qualified(&self, written: &TableName) -> TableName {
         let mut name = written.clone();
@@ -102,7 +68,15 @@ impl<'a> Binder<'a> {
             return Err(at.error(Code::Syntax, format!("view {name} would be defined by itself")));
         }
         limits::check(self.views.len() + 1, VIEW_DEPTH_MAX, "levels of views", at)?;
-        self.expand(view, name.clone()).map_err(|error| error.within(format_args!("in view {name}"))).at(at)
+        let within = |catalog: &dyn Catalog, mut error: Error| {
+            let object = catalog.object(Some(&view.database), &view.name);
+            if object.is_some_and(|view| Access::of_session(catalog).may_see(Target::Object(&view))) {
+                return error.within(format_args!("in view {name}"));
+            }
+            error.take_position();
+            error
+        };
+        self.expand(view, name.clone()).map_err(|error| within(self.catalog, error)).at(at)
     }
 
     fn expand(&mut self, view: &ViewDef, name: String) -> Result<Table> {
@@ -112,6 +86,7 @@ impl<'a> Binder<'a> {
             _ => return Err(Error::new(Code::Damaged, "its text defines no view")),
         };
         let mut inner = Binder::new(self.catalog, &[]);
+        (inner.access, inner.lock) = (self.access.of_owner(&view.database), self.lock);
         (inner.frozen, inner.is_exact) = (&view.sources, view.exact);
         inner.view_database = Some(view.default_database.clone());
         inner.view_locks = self.view_locks.clone();
@@ -148,6 +123,7 @@ impl<'a> Binder<'a> {
         std::mem::swap(&mut self.columns, &mut other.columns);
         std::mem::swap(&mut self.shared, &mut other.shared);
         std::mem::swap(&mut self.spent, &mut other.spent);
+        std::mem::swap(&mut self.reached, &mut other.reached);
     }
 
     fn view_query(&mut self, view: &'a ast::View) -> Result<Table> {
@@ -162,10 +138,9 @@ impl<'a> Binder<'a> {
         Ok(table)
     }
 
-    pub(super) fn define_view(&self, view: &ast::View) -> Result<ViewDef> {
-        let (database, name) = (names::home(self.catalog, &view.name)?, view.name.name.text.clone());
-        let sources = RefCell::default();
-        let mut inner = Binder::new(self.catalog, &[]);
+    pub(super) fn define_view(&self, database: String, view: &ast::View) -> Result<ViewDef> {
+        let (name, sources) = (view.name.name.text.clone(), RefCell::default());
+        let mut inner = self.apart(&[]);
         (inner.sources, inner.views) = (Some(&sources), vec![format!("{database}.{name}")]);
         let (_, columns) = inner.view_query(view)?;
         Ok(ViewDef {
@@ -185,7 +160,7 @@ fn lost_column(message: &str) -> Error {
     Error::new(Code::NoSuchQualifiedColumn, message).hint("Make the view again with REPLACE VIEW.")
 }
 
-fn is_named(source: &Source, written: &TableName) -> bool {
+pub fn is_named(source: &Source, written: &TableName) -> bool {
     let is_in = |database: &Name| source.is_qualified && names::same(&database.text, &source.database);
     names::same(&source.name, &written.name.text)
         && written.database.as_ref().map_or(!source.is_qualified, is_in)

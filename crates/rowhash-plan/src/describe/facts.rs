@@ -9,12 +9,11 @@ use rowhash_expr::build;
 use crate::Object;
 
 /// Those of rights, logons, logs, statistics and routines, and the tables beneath the views.
-const MISSING_VIEWS: &str = "AccessLog AccessRights AccLogRules AccountInfo AllRights AllRoleRights AllTempTables \
-    AMPUsage ColumnStats DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
+const MISSING_VIEWS: &str = "AccessLog AccessRights AccLogRules AccountInfo AllTempTables AMPUsage \
+    ColumnStats DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
     ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes IndexStats JoinIndices Journals \
-    LogOnOff LogonRules Maps MultiColumnStats ObjectUsage ProfileInfo QryLog QryLogObjects QryLogSQL QryLogSteps \
-    ResUsageSpma RoleInfo RoleMembers SessionInfo SessionTbl Stats StatsTbl Tables2 TableStats Triggers TVFields \
-    TVM UDTInfo UserGrantedRights UserRights UserRoleRights Users";
+    LogOnOff LogonRules Maps MultiColumnStats ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
+    ResUsageSpma SessionTbl Stats StatsTbl Tables2 TableStats Triggers TVFields TVM UDTInfo";
 
 /// TableKind.
 pub fn kind_code(object: &Object) -> &'static str {

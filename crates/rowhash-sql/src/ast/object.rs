@@ -17,6 +17,7 @@ pub enum Definition {
     },
     ModifyDatabase {
         name: Name,
+        is_user: bool,
         options: DatabaseOptions,
     },
     /// Drops all that is in it.
@@ -52,6 +53,12 @@ pub enum Definition {
         subject: Subject,
         text: String,
     },
+    CreateRole(Name),
+    DropRole {
+        name: Name,
+        if_exists: bool,
+    },
+    Grant(Grant),
 }
 
 /// Sizes are in bytes. An inner `None` is NULL.
@@ -109,10 +116,11 @@ pub struct Argument {
     pub at: Position,
 }
 
-/// What a comment is on.
+/// What a comment or a right is on.
 #[derive(Debug)]
 pub enum Subject {
     Database(Name),
+    Role(Name),
     Object(Option<ObjectKind>, TableName),
     Column(TableName, Name),
     /// One or two names with no word to say of what: the first of these that exists.

@@ -43,6 +43,9 @@ pub enum Statement {
     },
     Set(Setting),
     Echo(String),
+    AbortSession(u32),
+    /// BEGIN, END, REPLACE or FLUSH QUERY LOGGING. Only the right to is checked.
+    QueryLogging(Position),
     /// COLLECT or DROP STATISTICS, with the columns that it names. Only the names are checked.
     Statistics {
         table: TableName,
@@ -60,6 +63,7 @@ pub enum Setting {
     Optimizer(bool),
     Exact(bool),
     Database(Name),
+    Role(RoleChoice),
     /// NONE has no `pairs`.
     QueryBand {
         pairs: Option<Expr>,

@@ -49,7 +49,7 @@ impl Parser<'_> {
             Definition::DeleteDatabase(name)
         } else if verb.is("MODIFY") {
             self.expect("AS")?;
-            Definition::ModifyDatabase { name, options: self.database_options()? }
+            Definition::ModifyDatabase { name, is_user, options: self.database_options()? }
         } else {
             let owner = self.eat("FROM").then(|| self.name()).transpose()?;
             if self.exact {

@@ -14,6 +14,7 @@ mod object;
 mod password;
 mod primary;
 mod query;
+mod rights;
 mod session;
 mod statement;
 mod table;

@@ -12,7 +12,7 @@ use crate::ast::{
 };
 use crate::lexer::{Kind, Lexer, Token};
 
-const KINDS: &[(&str, ObjectKind)] =
+pub(super) const KINDS: &[(&str, ObjectKind)] =
     &[("TABLE", ObjectKind::Table), ("VIEW", ObjectKind::View), ("MACRO", ObjectKind::Macro)];
 const PARAMETERS_MAX: usize = 2048;
 const COMMENT_CHARACTERS_MAX: usize = 255;
@@ -208,6 +208,9 @@ impl Parser<'_> {
     }
 
     fn subject(&mut self) -> Result<Subject> {
+        if self.eat("ROLE") {
+            return self.name().map(Subject::Role);
+        }
         self.refuse_object("COMMENT ON ")?;
         if self.eat_any("DATABASE USER") {
             return self.name().map(Subject::Database);

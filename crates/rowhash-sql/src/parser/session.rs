@@ -35,9 +35,7 @@ impl Parser<'_> {
         } else if self.eat("ECHO") {
             Statement::Echo(self.text()?)
         } else if self.eat("DIAGNOSTIC") {
-            while !self.sees(";") && !matches!(self.token.kind, Kind::End | Kind::Unclosed) {
-                self.advance();
-            }
+            self.pass_over_statement();
             Statement::Harmless
         } else if self.sees("COLLECT") || self.sees("DROP") && self.peek(1).is_any(STATISTICS) {
             self.statistics()?
@@ -57,6 +55,9 @@ impl Parser<'_> {
             Setting::Optimizer(self.on_or_off()?)
         } else if self.eat("DATABASE") {
             Setting::Database(self.name()?)
+        } else if self.eat("ROLE") {
+            self.refuse("EXTERNAL")?;
+            Setting::Role(self.role_choice()?)
         } else if self.eat("QUERY_BAND") {
             self.query_band()?
         } else if self.eat("DATEFORM") {

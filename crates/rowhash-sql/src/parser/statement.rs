@@ -9,8 +9,8 @@ use crate::ast::Statement;
 use crate::lexer::{Kind, Token};
 
 /// The first words of the statements that rowhash does not run.
-const UNSUPPORTED_STATEMENTS: &str = "CALL CHECKPOINT DUMP FLUSH GET GIVE GRANT INITIATE LOGGING RELEASE \
-    RESTART REVOKE SAVEPOINT";
+const UNSUPPORTED_STATEMENTS: &str = "CALL CHECKPOINT DUMP FLUSH GET GIVE INITIATE LOGGING RELEASE \
+    RESTART SAVEPOINT";
 
 /// What Teradata can define and rowhash cannot.
 const UNSUPPORTED_OBJECTS: &str = "AUTHORIZATION CAST CONSTRAINT FOREIGN FUNCTION GLOP MAP METHOD \
@@ -45,6 +45,13 @@ impl Parser<'_> {
         self.token.kind == Kind::End || self.sees(";") || self.sees(")")
     }
 
+    /// Passes over the rest of a statement whose words have no effect.
+    pub(super) fn pass_over_statement(&mut self) {
+        while !self.sees(";") && !matches!(self.token.kind, Kind::End | Kind::Unclosed) {
+            self.advance();
+        }
+    }
+
     pub(super) fn statement(&mut self) -> Result<Statement> {
         let at = self.token.at;
         if self.token.is_any("DYNAMIC INSERT STATIC")
@@ -56,6 +63,8 @@ impl Parser<'_> {
             self.refuse("IN XML")?;
             let analyze = self.eat("ANALYZE");
             Ok(Statement::Explain { statement: self.with_locking()?.into(), analyze, at })
+        } else if let Some(statement) = self.rights_statement()? {
+            Ok(statement)
         } else if let Some(control) = self.control()? {
             Ok(control)
         } else if self.eat_any("EXEC EXECUTE") {
@@ -103,6 +112,8 @@ impl Parser<'_> {
             Err(self.unsupported_after("MODIFY "))
         } else if self.token.is_any("EXEC EXECUTE") {
             Err(self.token.at.unsupported("EXEC after EXPLAIN or LOCKING"))
+        } else if self.token.is_any("GRANT REVOKE") {
+            Err(self.token.at.unsupported("GRANT or REVOKE after EXPLAIN or LOCKING"))
         } else if self.token.is_any(UNSUPPORTED_STATEMENTS) {
             Err(self.unsupported_after(""))
         } else if self.token.is_any(TEMPORAL_QUALIFIERS) || self.sees("AS OF") {

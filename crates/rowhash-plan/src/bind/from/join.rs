@@ -86,6 +86,7 @@ impl<'a> Binder<'a> {
         };
         relations[relation].merged.push(place);
         let id = relations[relation].columns[place].1;
+        self.require_readable(id, name.at)?;
         Ok(self.columns.expr(id))
     }
 

@@ -21,6 +21,9 @@ impl<'a> Binder<'a> {
             binder.blocks.push(Block::default());
             let plan = binder.table_expr(&turned.source)?;
             let plan = binder.separate_columns(plan);
+            // Each column is either named or passed on.
+            let relations = binder.blocks.iter().last().into_iter().flat_map(|block| &block.relations);
+            relations.flat_map(|it| &it.columns).try_for_each(|&(_, id)| binder.require_readable(id, at))?;
             binder.block().mentions = Some(Vec::new());
             let table = match &turned.turn {
                 Turn::Pivot(pivot) => binder.pivot(plan, pivot, at),

@@ -56,6 +56,7 @@ impl<'a> Binder<'a> {
             return Err(at.error(Code::Syntax, "SELECT * needs a FROM clause"));
         }
         columns.into_iter().try_for_each(|(title, id)| {
+            self.require_readable(id, at)?;
             let value = ItemValue::Fixed(self.columns.expr(id));
             self.add_item(Item { value, title, named: true, aliased: false, at })
         })

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use rowhash_core::object::ViewDef;
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, ColumnId, Result, TableDef};
 use rowhash_expr::{Expr, build};
 use rowhash_sql::ast::{Name, Position, TableName};
 
+use super::gate::Gate;
 use crate::Object;
 use crate::bind::{Binder, Modify, limits, names};
 use crate::logical::{JoinKind, Plan};
@@ -21,6 +23,7 @@ const CONDITION_SIZE_MAX: usize = 1 << 12;
 pub struct Target {
     pub table: Arc<TableDef>,
     view: Option<View>,
+    pub(super) gates: Vec<Gate>,
 }
 
 struct View {
@@ -32,22 +35,37 @@ struct View {
 }
 
 impl Binder<'_> {
-    pub(in crate::bind) fn target(&mut self, name: &TableName) -> Result<Target> {
-        match self.object(name)? {
-            Object::Table(table) => Ok(Target { table, view: None }),
-            Object::View(view) => self.view_target(&view, name.name.at),
+    /// Each of `needs` must be held, if only on some of its columns.
+    pub(in crate::bind) fn target(&mut self, name: &TableName, needs: Rights) -> Result<Target> {
+        let (object, at) = (self.object(name, needs)?, name.name.at);
+        let target = match &object {
+            Object::Table(table) => {
+                let gate = (!self.access.is_exempt()).then(|| self.own_gate(object.clone()));
+                Target { table: table.clone(), view: None, gates: gate.into_iter().collect() }
+            }
+            Object::View(view) => self.view_target(&object, view, at)?,
             Object::Listing(_) => {
-                Err(name.name.at.error(Code::NoRight, format!("{} cannot be changed", name.name)))
+                return Err(at.error(Code::NoRight, format!("{} cannot be changed", name.name)));
             }
             Object::Macro(_) => {
-                Err(name.name.at.error(Code::NotATable, format!("{} is not a table", name.name)))
+                return Err(at.error(Code::NotATable, format!("{} is not a table", name.name)));
             }
-        }
+        };
+        needs.privileges().try_for_each(|need| self.permit(&target, need.right, &[], at))?;
+        Ok(target)
     }
 
-    fn view_target(&mut self, view: &ViewDef, at: Position) -> Result<Target> {
+    fn view_target(&mut self, object: &Object, view: &ViewDef, at: Position) -> Result<Target> {
         self.checks_view_rows = false;
+        self.reached = (!self.access.is_exempt()).then(Vec::new);
         let (plan, named) = self.view(view, at)?;
+        self.note_reach(object, &named);
+        let reached = self.reached.take();
+        let not_updatable = || {
+            at.error(Code::ViewNotUpdatable, format!("view \"{}\" cannot be changed", view.name)).hint(
+                "Only a view of one table can be, with no DISTINCT, aggregate, window or set operation.",
+            )
+        };
         let (mut node, mut conditions, mut computed) = (&plan, Vec::new(), Vec::new());
         let (table, scanned) = loop {
             node = match node {
@@ -61,21 +79,24 @@ impl Binder<'_> {
                     input
                 }
                 Plan::Join { kind: JoinKind::Single | JoinKind::Mark { .. }, left, .. } => left,
-                _ => {
-                    let message = format!("view \"{}\" cannot be changed", view.name);
-                    return Err(at.error(Code::ViewNotUpdatable, message).hint(
-                        "Only a view of one table can be, with no DISTINCT, aggregate, window or set operation.",
-                    ));
-                }
+                _ => return Err(not_updatable()),
             };
         };
         let (positions, copies): (HashMap<_, _>, _) = (scanned.iter().copied().collect(), copies(&plan));
         let position = |id| positions.get(&original(&copies, id)).copied();
-        let columns = named.into_iter().map(|(name, id)| (name, position(id))).collect();
+        let columns: Vec<_> = named.into_iter().map(|(name, id)| (name, position(id))).collect();
+        let mut gates = Vec::new();
+        if let Some(reached) = reached {
+            gates.extend(reached.into_iter().filter_map(|reach| reach.gate(position)));
+            // Otherwise some view between this one and the table might have no gate.
+            if !gates.iter().any(Gate::is_table) || columns.iter().all(|(_, position)| position.is_none()) {
+                return Err(not_updatable());
+            }
+        }
         let condition = (self.checks_view_rows && !conditions.is_empty())
             .then(|| over_positions(Expr::and(conditions), &computed, &positions, at))
             .transpose()?;
-        Ok(Target { table, view: Some(View { name: view.name.clone(), columns, condition }) })
+        Ok(Target { table, view: Some(View { name: view.name.clone(), columns, condition }), gates })
     }
 }
 
