@@ -1,20 +1,25 @@
 //! An open database: its files, its threads and its memory limit.
 
+mod lanes;
+mod memory;
+mod queue;
+
 use std::fs::Permissions;
-use std::num::NonZero;
 use std::os::unix::fs::PermissionsExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, Weak};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use rowhash_amp::{Disk, OsDisk};
 use rowhash_core::object::DBC;
 use rowhash_core::{AmpMap, BucketBits, Code, Error, Result, TableDef};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tempfile::TempDir;
 
-use crate::monitor::{Monitor, State, Watch};
+use self::lanes::Lanes;
+pub(crate) use self::memory::{Grant, Memory};
+pub(crate) use self::queue::Waiting;
+use crate::monitor::{Monitor, Watch};
 use crate::snapshot::Table;
 use crate::store::{self, Maintenance, Store};
 use crate::transaction::Transaction;
@@ -31,9 +36,9 @@ pub struct Options {
     pub amps: Option<usize>,
     /// For a new database; 20 by default. One that exists must have this width.
     pub bucket_bits: Option<BucketBits>,
-    /// By default three quarters of what the machine or its cgroup has.
+    /// For all sessions together. By default three quarters of what the machine or its cgroup has.
     pub memory_bytes: Option<usize>,
-    /// By default one for each core.
+    /// The most that one request runs on. By default one for each core.
     pub threads: Option<usize>,
     /// Leaves checkpoints and compaction to [`Database::checkpoint`] and [`Database::compact`]. With
     /// one thread as well, the same requests make the same file operations in the same order.
@@ -53,8 +58,8 @@ struct Shared {
     /// Before the store, which it must let go of first.
     maintenance: Option<Maintenance>,
     store: Arc<Store>,
-    pool: ThreadPool,
-    memory_bytes: OnceLock<usize>,
+    lanes: Lanes,
+    memory: Arc<Memory>,
     monitor: Arc<Monitor>,
     /// Of the sessions that have had rows in temporary tables.
     workspaces: Mutex<Vec<Weak<Workspace>>>,
@@ -100,18 +105,21 @@ impl Database {
         options: &Options,
         temporary: Option<TempDir>,
     ) -> Result<Self> {
-        let pool = start_threads(options.threads)?;
+        let lanes = Lanes::new(options.threads)?;
         // Files are opened as they are needed, by when the working directory may be another.
         let directory =
             std::path::absolute(directory).map_err(|cause| Error::io("open", directory, &cause))?;
-        let store = Arc::new(run_on(&pool, || Store::open(disk, &directory, options, temporary.is_some()))?);
+        let store = Arc::new(
+            lanes
+                .run(&Watch::default(), || Store::open(disk, &directory, options, temporary.is_some()))??,
+        );
         let maintenance = (!options.manual_maintenance).then(|| Maintenance::new(store.clone()));
-        let memory_bytes = options.memory_bytes.map_or_else(OnceLock::new, OnceLock::from);
+
         Ok(Self(Arc::new(Shared {
             maintenance,
             store,
-            pool,
-            memory_bytes,
+            lanes,
+            memory: Memory::new(options.memory_bytes).into(),
             monitor: Arc::default(),
             workspaces: Mutex::default(),
             _temporary: temporary,
@@ -145,11 +153,22 @@ impl Database {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        *self.0.memory_bytes.get_or_init(|| machine_memory_bytes().map_or(usize::MAX, |bytes| bytes / 4 * 3))
+        self.0.memory.limit()
+    }
+
+    /// How much of that is reserved now, by requests, open cursors and loads of over a megabyte each.
+    pub fn memory_bytes_reserved(&self) -> usize {
+        self.0.memory.reserved()
     }
 
     pub fn threads(&self) -> usize {
-        self.0.pool.current_num_threads()
+        self.0.lanes.threads
+    }
+
+    /// Lowers the priority of bulk work for good, so that a session's own thread wins a core from it. This
+    /// suits a server. It is not the default, since other processes then win too.
+    pub fn favour_short_requests(&self) {
+        self.0.lanes.are_nice.store(true, Ordering::Relaxed);
     }
 
     /// Runs `work` on the database's threads, where rayon's parallel iterators then run.
@@ -157,7 +176,13 @@ impl Database {
     /// Start loads and requests outside it: a thread that waits for a lock may be one that the
     /// lock's holder needs.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        run_on(&self.0.pool, work)
+        self.0.lanes.run(&Watch::default(), work).expect("nobody can interrupt the wait")
+    }
+
+    /// Runs `work` on this thread, which may wait. What it spawns ends before this does, and must be short: it
+    /// runs on threads that all scopes share.
+    pub fn scope<'scope, T>(&self, work: impl FnOnce(&rayon::Scope<'scope>) -> T) -> T {
+        self.0.lanes.common().in_place_scope(work)
     }
 
     /// Starts a load into a table that exists, in a transaction of its own. It holds the table's
@@ -202,6 +227,10 @@ impl Database {
         &self.0.store
     }
 
+    pub(crate) fn memory(&self) -> &Arc<Memory> {
+        &self.0.memory
+    }
+
     pub(crate) fn monitor(&self) -> &Arc<Monitor> {
         &self.0.monitor
     }
@@ -229,34 +258,17 @@ impl Database {
 
     /// Runs `work` on the database's threads. It must not wait for a lock.
     pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.run_for(&Watch::default(), work)
+    }
+
+    /// As [`Self::run`], for a session, which can be interrupted while it waits its turn.
+    pub(crate) fn run_for<T: Send>(
+        &self,
+        watch: &Watch,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
         self.store().note_query();
-        catch_panic(|| self.install(work))
-    }
-}
-
-/// While a worker of another rayon pool waits for this one, it takes up more of its own jobs on the same
-/// stack. If those are requests too, they nest until the stack overflows, or wait for their own thread's locks.
-fn run_on<T: Send>(pool: &ThreadPool, work: impl FnOnce() -> T + Send) -> T {
-    if rayon::current_thread_index().is_none() || pool.current_thread_index().is_some() {
-        return pool.install(work);
-    }
-    let outcome = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
-    outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))
-}
-
-/// Shows a session as waiting, until it is dropped.
-pub(crate) struct Waiting<'a>(&'a Watch);
-
-impl<'a> Waiting<'a> {
-    pub fn new(watch: &'a Watch, state: State) -> Self {
-        watch.set_state(state);
-        Self(watch)
-    }
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.set_state(State::Active);
+        catch_panic(|| self.0.lanes.run(watch, work)?)
     }
 }
 
@@ -268,29 +280,4 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         Err(Error::new(Code::Internal, format!("internal error: {text}"))
             .hint("This is a fault in rowhash. Please report it with the request that caused it."))
     })
-}
-
-fn start_threads(threads: Option<usize>) -> Result<ThreadPool> {
-    if let Some(threads) = threads.filter(|threads| !(1..=Options::THREADS_MAX).contains(threads)) {
-        let message = format!("a database runs on 1 to {} threads, not {threads}", Options::THREADS_MAX);
-        return Err(Error::new(Code::Limit, message));
-    }
-    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
-    ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .stack_size(Database::STACK_BYTES)
-        .thread_name(|index| format!("rowhash-{index}"))
-        .build()
-        .map_err(|cause| Error::new(Code::Limit, format!("cannot start {threads} threads: {cause}")))
-}
-
-/// The machine's memory, or the limit of this process's cgroup if that is less.
-fn machine_memory_bytes() -> Option<usize> {
-    let (mut system, process) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
-    system.refresh_memory();
-    let nothing = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, nothing);
-    let cgroup = system.process(process).and_then(|process| process.cgroup_limits());
-    let limits = cgroup.map(|limits| limits.total_memory).into_iter().chain([system.total_memory()]);
-    limits.filter(|&bytes| bytes > 0).min()?.try_into().ok()
 }

@@ -3,23 +3,18 @@
 //! Invariant: a plan runs only against the definitions that it was bound to.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rowhash_core::object::MacroDef;
 use rowhash_core::vector::{Batch, Pool};
-use rowhash_core::{Code, DataType, Error, Result, Value, Values, Vector};
-use rowhash_exec::Storage;
+use rowhash_core::{Code, DataType, Result, Value, Values};
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::{Action, Bound, Program, bind, bind_in_macro, explain, optimize};
 use rowhash_sql::ast::Statement;
 
 use crate::session::settings;
 use crate::transaction::Transaction;
-use crate::{Activity, Outcome, ResultSet, ddl, dml, lock, objects};
-
-/// A result this small is not worth finding out the memory limit for.
-const RESULT_BYTES_UNCHECKED: usize = 256 << 10;
+use crate::{Activity, Cursor, Reply, ResultSet, ddl, dml, objects};
 
 /// It can be run any number of times while the catalog's version is `version`.
 pub struct Plan {
@@ -53,13 +48,8 @@ impl Plan {
         })
     }
 
-    /// As [`Self::run`], with a query's rows yet to be read.
-    pub fn start(&self, transaction: &mut Transaction, parameters: &[Value]) -> Result<crate::Reply> {
-        self.run(transaction, parameters).map(Into::into)
-    }
-
     /// Fails with [`Code::TableChanged`], having changed nothing, if it must be made again.
-    pub fn run(&self, transaction: &mut Transaction, parameters: &[Value]) -> Result<Outcome> {
+    pub fn start(&self, transaction: &mut Transaction, parameters: &[Value]) -> Result<Reply> {
         transaction.start_statement(&self.bound.locking)?;
         let program = || {
             let program = self.program.as_ref().expect("a query has a program");
@@ -69,11 +59,12 @@ impl Plan {
                 Cow::Owned(program.with_parameters(parameters))
             }
         };
-        Ok(Outcome::Done(match &self.bound.action {
-            Action::Query(_) => return select(transaction, &program()).map(Outcome::Rows),
+        Ok(Reply::Done(match &self.bound.action {
+            Action::Query(_) => return select(transaction, program()).map(Reply::Rows),
             Action::Explain { explained, analyze } => {
                 let program = self.program.is_some().then(program);
-                return describe(transaction, explained, program.as_deref(), *analyze).map(Outcome::Rows);
+                return describe(transaction, explained, program.as_deref(), *analyze)
+                    .map(|lines| Reply::Rows(lines.into()));
             }
             Action::Modify(modify) => dml::run(transaction, modify, self.program.as_ref(), parameters)?,
             Action::CreateTable { table, if_not_exists, rows } => {
@@ -89,7 +80,7 @@ impl Plan {
                 Activity::SessionSet
             }
             Action::Abort { error, condition } => {
-                if condition.is_none() || !select(transaction, &program())?.is_empty() {
+                if condition.is_none() || select(transaction, program())?.fetch()?.is_some() {
                     return Err(error.clone());
                 }
                 Activity::NoEffect
@@ -119,26 +110,9 @@ pub fn evaluate(expr: &Expr, parameters: &[Value]) -> Result<Value> {
     }
 }
 
-fn select(transaction: &Transaction, program: &Program) -> Result<ResultSet> {
-    let view = transaction.view(program, None)?;
-    let (chunks, held) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
-    let collect = |number, chunk: Vec<Vector>| {
-        let bytes: usize = chunk.iter().map(Vector::bytes).sum();
-        let bytes = bytes + held.fetch_add(bytes, Ordering::Relaxed);
-        if bytes > RESULT_BYTES_UNCHECKED && bytes > view.spool_bytes_max() {
-            let message =
-                format!("the result needs more than the memory limit of {} bytes", view.spool_bytes_max());
-            return Err(Error::new(Code::OutOfSpool, message)
-                .hint("Select fewer rows or columns, or raise the limit."));
-        }
-        lock(&chunks).push((number, chunk));
-        Ok(())
-    };
-    let profile = transaction.database().run(|| rowhash_exec::run(program, &view, &collect))?;
-    let mut chunks = std::mem::take(&mut *lock(&chunks));
-    chunks.sort_by_key(|&(number, _)| number);
-    let chunks = chunks.into_iter().map(|(_, chunk)| chunk).filter(|chunk| !chunk[0].is_empty());
-    Ok(ResultSet { chunks: chunks.collect(), profile: Some(profile), ..ResultSet::of(program) })
+fn select(transaction: &Transaction, program: Cow<Program>) -> Result<Cursor> {
+    let (view, empty) = (transaction.view(&program, None)?, ResultSet::of(&program));
+    Cursor::open(empty, view.query(program)?)
 }
 
 fn describe(
@@ -147,13 +121,9 @@ fn describe(
     program: Option<&Program>,
     analyze: bool,
 ) -> Result<ResultSet> {
-    let measured = program.filter(|_| analyze);
-    let view = measured.map(|program| transaction.view(program, None)).transpose()?;
-    transaction.database().run(|| {
-        let profile = measured
-            .zip(view)
-            .map(|(program, view)| rowhash_exec::run(program, &view, &|_, _| Ok(())))
-            .transpose()?;
+    let measure = |program| transaction.view(program, None)?.run(program, &|_| Ok(()));
+    let profile = program.filter(|_| analyze).map(measure).transpose()?;
+    transaction.database().plan(|| {
         let lines = Pool::from_iter(explain(statement, program, profile.as_ref()));
         let text = DataType::var_char(DataType::LENGTH_MAX);
         let chunks = vec![vec![Values::Text(lines.into()).into()]];

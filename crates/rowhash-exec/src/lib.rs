@@ -5,6 +5,8 @@
 
 mod aggregate;
 mod answer;
+mod cores;
+mod host;
 mod join;
 mod key_filter;
 mod keys;
@@ -20,5 +22,6 @@ mod step;
 mod top;
 mod window;
 
+pub use answer::{Answer, Sink, Wave};
+pub use host::{Host, Storage};
 pub use lookup::Lookup;
-pub use run::{AnswerSink, Storage, run};

@@ -13,7 +13,7 @@ use rowhash_core::{
 use rowhash_expr::Evaluator;
 use rowhash_plan::Program;
 use rowhash_plan::logical::ROW_ADDRESS;
-use rowhash_plan::steps::{Feed, Operator, Placement, Relation, TableAccess};
+use rowhash_plan::steps::{Feed, Operator, Relation, TableAccess};
 
 use crate::morsel::Store;
 use crate::stage::{Compute, all_of};
@@ -36,8 +36,6 @@ impl Lookup {
         let [step] = &program.steps[..] else { return None };
         let [Feed { input, .. }] = &step.feeds[..] else { return None };
         let Relation::Table(access) = &input.relation else { return None };
-        let is_unordered =
-            matches!(&step.placement, Placement::Answer { order, limit: None } if order.is_empty());
         let compute = |operator: &Operator| {
             if let Operator::Compute(columns) = operator { Some(Compute::new(columns)) } else { None }
         };
@@ -45,7 +43,7 @@ impl Lookup {
             index_value: access
                 .index_value
                 .as_ref()
-                .filter(|_| is_unordered)?
+                .filter(|_| step.is_streamed())?
                 .iter()
                 .map(Evaluator::new)
                 .collect(),

@@ -158,7 +158,12 @@ pub fn row_count<'a>(pieces: impl IntoIterator<Item = &'a Piece<'a>>) -> usize {
 
 /// The morsels that cover a relation. Unless `whole_hashes` forbids it they are cut by row count,
 /// so that even a million rows with one hash are shared among the workers.
-pub fn morsels<'a>(relation: &'a Relation, whole_hashes: bool, context: &Context<'a>) -> Vec<Morsel<'a>> {
+pub fn morsels<'a>(
+    relation: &'a Relation,
+    whole_hashes: bool,
+    rows_max: usize,
+    context: &Context<'a>,
+) -> Vec<Morsel<'a>> {
     let map = &context.program.amp_map;
     match relation {
         Relation::OneRow | Relation::Values(..) => {
@@ -170,7 +175,7 @@ pub fn morsels<'a>(relation: &'a Relation, whole_hashes: bool, context: &Context
         }
         Relation::Spool(spool) if whole_hashes => context.spool(*spool).morsels().collect(),
         _ if whole_hashes => aligned_morsels(&[relation], context).into_iter().flatten().collect(),
-        _ => map.amps().flat_map(|amp| by_row_count(amp, pieces(relation, amp, context))).collect(),
+        _ => map.amps().flat_map(|amp| by_row_count(amp, pieces(relation, amp, context), rows_max)).collect(),
     }
 }
 
@@ -203,9 +208,8 @@ pub fn live_rows<'a>(relation: &'a Relation, context: &Context<'a>) -> u64 {
         as u64
 }
 
-fn by_row_count(amp: AmpId, pieces: Vec<Piece>) -> Vec<Morsel> {
-    // With no groups to keep in cache, a big table does with fewer morsels, and so fuller batches.
-    let size = (row_count(&pieces) / 32).clamp(MORSEL_ROWS / 2, MORSEL_ROWS * 8) as u32;
+fn by_row_count(amp: AmpId, pieces: Vec<Piece>, rows_max: usize) -> Vec<Morsel> {
+    let size = (row_count(&pieces) / 32).clamp(MORSEL_ROWS / 2, rows_max) as u32;
     let mut morsels: Vec<Morsel> = Vec::new();
     let mut room = 0;
     for piece in pieces {

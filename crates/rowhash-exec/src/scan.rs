@@ -90,6 +90,7 @@ impl Scan {
             let range = piece.rows_in(morsel.hashes)?;
             let mut gathered: Vec<u32> = Vec::new();
             for start in range.clone().step_by(BATCH_ROWS) {
+                next.interrupt.check()?;
                 if next.is_satisfied() {
                     return Ok(read);
                 }

@@ -1,16 +1,22 @@
 //! Sorting rows: by ORDER BY keys, by row hash, and into numbered groups.
 
 use std::cmp::Ordering;
+use std::panic::{self, AssertUnwindSafe};
 
 use rayon::prelude::*;
-use rowhash_core::{Bounds, Collation, HashRange, Rows, Values, Vector, simd};
+use rowhash_core::{Bounds, Collation, Error, HashRange, Interrupt, Result, Rows, Values, Vector, simd};
 use rowhash_plan::logical::{Columns, Limit, LimitSize, SortKey};
 
+use crate::cores;
 use crate::spool::Chunk;
 
 const PREFIX_BITS: u32 = 96;
 /// Fewer rows than this are not worth another core.
 pub const SHARE_ROWS_MIN: usize = 1 << 14;
+/// So many integers are sorted in some tens of milliseconds, with no look at the interrupt.
+const SHARE_ROWS_MAX: usize = 1 << 21;
+/// The memory that sorting takes.
+pub const SORT_BYTES_PER_ROW: usize = 40;
 
 /// A stable counting sort: the rows in order of their number, and where each number's rows start.
 pub fn group_by_number(numbers: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
@@ -53,24 +59,29 @@ pub fn by_hash(hashes: &[u32], range: HashRange) -> Vec<u32> {
 pub struct Order<'a> {
     keys: Vec<(&'a Vector, bool, Collation)>,
     len: usize,
+    interrupt: &'a Interrupt,
 }
 
 impl<'a> Order<'a> {
-    pub fn new(chunk: &'a Chunk, keys: &[SortKey], types: &Columns) -> Self {
+    pub fn new(chunk: &'a Chunk, keys: &[SortKey], types: &Columns, interrupt: &'a Interrupt) -> Self {
         let key = |key: &SortKey| {
             (chunk.column(key.column), key.descending, types.data_type(key.column).collation())
         };
-        Self { keys: keys.iter().map(key).collect(), len: chunk.len }
+        Self { keys: keys.iter().map(key).collect(), len: chunk.len, interrupt }
     }
 
     /// The rows in order, as far as `limit`. Runs of the given lengths, one for each AMP, are sorted
     /// apart and then merged.
-    pub fn first_rows(&self, run_lengths: &[usize], limit: Option<Limit>) -> Vec<u32> {
+    pub fn first_rows(&self, run_lengths: &[usize], limit: Option<Limit>) -> Result<Vec<u32>> {
+        stoppable(|| self.sorted_rows(run_lengths, limit))
+    }
+
+    fn sorted_rows(&self, run_lengths: &[usize], limit: Option<Limit>) -> Vec<u32> {
         let (mut entries, settled, _) = self.entries();
         if settled == self.keys.len() {
-            sort_and_merge(&mut entries, run_lengths, u128::cmp);
+            self.sort_and_merge(&mut entries, run_lengths, u128::cmp);
         } else {
-            sort_and_merge(&mut entries, run_lengths, |a, b| self.compare_entries(settled, *a, *b));
+            self.sort_and_merge(&mut entries, run_lengths, |a, b| self.compare_entries(settled, *a, *b));
         }
         let mut rows = simd::map(&entries, |entry| entry as u32);
         if let Some(Limit { size, with_ties }) = limit {
@@ -90,20 +101,25 @@ impl<'a> Order<'a> {
     }
 
     /// Sorts each run of `rows` on its own. `starts` ends with the number of rows.
-    pub fn sort_runs(&self, rows: &mut Vec<u32>, starts: &[u32]) {
+    pub fn sort_runs(&self, rows: &mut Vec<u32>, starts: &[u32]) -> Result<()> {
+        *rows = stoppable(|| self.sorted_runs(rows, starts))?;
+        Ok(())
+    }
+
+    fn sorted_runs(&self, rows: &[u32], starts: &[u32]) -> Vec<u32> {
         let (entries, settled, free) = self.entries();
         let entry = |row: u32| entries[row as usize];
-        *rows = if settled < self.keys.len() {
+        if settled < self.keys.len() {
             let compare = |a: &u128, b: &u128| self.compare_entries(settled, *a, *b);
-            simd::map(&sort_each(simd::map(rows, entry), starts, compare), |entry| entry as u32)
+            simd::map(&self.sort_each(simd::map(rows, entry), starts, compare), |entry| entry as u32)
         } else if free < u64::BITS {
-            simd::map(&sort_each(simd::map(rows, entry), starts, u128::cmp), |entry| entry as u32)
+            simd::map(&self.sort_each(simd::map(rows, entry), starts, u128::cmp), |entry| entry as u32)
         } else {
             // Short keys leave the middle of an entry empty, and half the bytes sort much faster.
             let short = simd::map(rows, |row| (entry(row) >> 64) as u64 | u64::from(row));
             drop(entries);
-            simd::map(&sort_each(short, starts, u64::cmp), |entry| entry as u32)
-        };
+            simd::map(&self.sort_each(short, starts, u64::cmp), |entry| entry as u32)
+        }
     }
 
     /// For each of `rows`, whether it differs from the one before in the first `keys` keys.
@@ -130,6 +146,7 @@ impl<'a> Order<'a> {
     }
 
     fn compare(&self, first_key: usize, a: u32, b: u32) -> Ordering {
+        self.stop_if_asked();
         let mut orderings = self.keys[first_key..].iter().map(|&(vector, descending, collation)| {
             let ordering = vector.compare_rows(a as usize, vector, b as usize, collation);
             if descending { ordering.reverse() } else { ordering }
@@ -143,6 +160,7 @@ impl<'a> Order<'a> {
         let mut entries: Vec<u128> = (0..self.len as u128).collect();
         let mut free = PREFIX_BITS;
         for (settled, &(vector, descending, collation)) in self.keys.iter().enumerate() {
+            self.stop_if_asked();
             let Some((mut codes, mut bits, is_whole)) = sortable(vector, collation) else {
                 return (entries, settled, free);
             };
@@ -150,6 +168,7 @@ impl<'a> Order<'a> {
                 codes = simd::zip(&codes, nulls, |code, null| if null { 0 } else { code | 1 << bits });
                 bits += 1;
             }
+            self.stop_if_asked();
             let (flip, cut) = (if descending { (1 << bits) - 1 } else { 0 }, bits.saturating_sub(free));
             free -= bits - cut;
             entries
@@ -162,49 +181,91 @@ impl<'a> Order<'a> {
         }
         (entries, self.keys.len(), free)
     }
-}
 
-fn sort_each<T: Send>(
-    mut entries: Vec<T>,
-    starts: &[u32],
-    compare: impl Fn(&T, &T) -> Ordering + Sync,
-) -> Vec<T> {
-    for ends in starts.windows(2) {
-        match &mut entries[ends[0] as usize..ends[1] as usize] {
-            run if run.len() < 2 * SHARE_ROWS_MIN => run.sort_unstable_by(&compare),
-            run => sort_on_all_cores(run, rayon::current_num_threads(), &compare),
+    fn sort_each<T: Send>(
+        &self,
+        mut entries: Vec<T>,
+        starts: &[u32],
+        compare: impl Fn(&T, &T) -> Ordering + Sync,
+    ) -> Vec<T> {
+        let cores = cores::count();
+        for ends in starts.windows(2) {
+            self.sort_on_cores(&mut entries[ends[0] as usize..ends[1] as usize], cores, &compare);
+        }
+        entries
+    }
+
+    /// Splits at the median until each core has a part. Unlike a merge, this takes no more memory.
+    fn sort_on_cores<T: Send>(
+        &self,
+        run: &mut [T],
+        cores: usize,
+        compare: &(impl Fn(&T, &T) -> Ordering + Sync),
+    ) {
+        self.stop_if_asked();
+        if run.len() <= if cores < 2 { SHARE_ROWS_MAX } else { 2 * SHARE_ROWS_MIN } {
+            run.sort_unstable_by(compare);
+        } else if !run.is_sorted_by(|a, b| compare(a, b).is_le()) {
+            let (low, _, high) = match run.len() {
+                len if len < 8 * SHARE_ROWS_MAX => run.select_nth_unstable_by(len / 2, compare),
+                len => run.select_nth_unstable_by(len / 2, self.watchful(compare)),
+            };
+            let sort = |half| self.sort_on_cores(half, cores.div_ceil(2), compare);
+            cores::join(|| sort(low), || sort(high));
         }
     }
-    entries
-}
 
-/// Splits at the median until each core has a part. Unlike a merge, this takes no more memory.
-fn sort_on_all_cores<T: Send>(run: &mut [T], cores: usize, compare: &(impl Fn(&T, &T) -> Ordering + Sync)) {
-    if cores < 2 || run.len() < 2 * SHARE_ROWS_MIN {
-        run.sort_unstable_by(compare);
-    } else if !run.is_sorted_by(|a, b| compare(a, b).is_le()) {
-        let (low, _, high) = run.select_nth_unstable_by(run.len() / 2, compare);
-        let sort = |half| sort_on_all_cores(half, cores.div_ceil(2), compare);
-        rayon::join(|| sort(low), || sort(high));
-    }
-}
-
-fn sort_and_merge(
-    entries: &mut [u128],
-    run_lengths: &[usize],
-    compare: impl Fn(&u128, &u128) -> Ordering + Sync,
-) {
-    // A long run is sorted in shares, so that a skewed AMP does not set the pace.
-    let share = entries.len().div_ceil(rayon::current_num_threads()).max(SHARE_ROWS_MIN);
-    let mut rest = &mut *entries;
-    let runs = run_lengths.iter().filter_map(|&len| rest.split_off_mut(..len));
-    let runs: Vec<&mut [u128]> = runs.flat_map(|run| run.chunks_mut(share)).collect();
-    let run_count = runs.len();
-    runs.into_par_iter().for_each(|run| run.sort_unstable_by(&compare));
-    if run_count > 1 {
+    fn sort_and_merge(
+        &self,
+        entries: &mut [u128],
+        run_lengths: &[usize],
+        compare: impl Fn(&u128, &u128) -> Ordering + Sync,
+    ) {
+        // A long run is sorted in shares, so that a skewed AMP does not set the pace.
+        let (len, cores) = (entries.len(), cores::count());
+        let share = len.div_ceil(cores).clamp(SHARE_ROWS_MIN, SHARE_ROWS_MAX);
+        let mut rest = &mut *entries;
+        let runs = run_lengths.iter().filter_map(|&len| rest.split_off_mut(..len));
+        let runs: Vec<&mut [u128]> = runs.flat_map(|run| run.chunks_mut(share)).collect();
+        let run_count = runs.len();
+        cores::map::<_, _, ()>(runs, |run| self.sort_on_cores(run, 1, &compare));
         // A merge sort finds the sorted runs, and has only to merge them.
-        entries.par_sort_by(&compare);
+        match (run_count, cores) {
+            (..2, _) => {}
+            (_, 1) => entries.sort_by(self.watchful(&compare)),
+            _ if len < 4 * SHARE_ROWS_MAX => entries.par_sort_by(&compare),
+            _ => entries.par_sort_by(self.watchful(&compare)),
+        }
     }
+
+    fn watchful<T>(
+        &self,
+        compare: &(impl Fn(&T, &T) -> Ordering + Sync),
+    ) -> impl Fn(&T, &T) -> Ordering + Sync {
+        move |a, b| {
+            self.stop_if_asked();
+            compare(a, b)
+        }
+    }
+
+    /// Unwinds to [`stoppable`], which is the only way out of the library's sorts. No panic hook runs.
+    #[inline(always)]
+    fn stop_if_asked(&self) {
+        #[cold]
+        fn stop(interrupt: &Interrupt) {
+            if let Err(error) = interrupt.check() {
+                panic::resume_unwind(Box::new(error));
+            }
+        }
+        if self.interrupt.cause().is_some() {
+            stop(self.interrupt);
+        }
+    }
+}
+
+fn stoppable<T>(sort: impl FnOnce() -> T) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(sort))
+        .map_err(|payload| *payload.downcast::<Error>().unwrap_or_else(|other| panic::resume_unwind(other)))
 }
 
 /// Unsigned numbers that order as the values do, their width, and whether they lose nothing.

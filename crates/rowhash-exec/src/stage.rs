@@ -4,14 +4,17 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Result, Rows, Vector};
+use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Interrupt, Result, Rows, Vector};
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::steps::Numbering;
+
+use crate::spool::Chunk;
 
 /// The morsel that a worker is in.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub number: usize,
+    pub feed: usize,
     pub amp: AmpId,
     pub hashes: HashRange,
 }
@@ -33,6 +36,31 @@ pub trait Stage<'a> {
     fn is_satisfied(&self) -> bool {
         false
     }
+
+    /// Whether what it passes on depends on other rows of the morsel.
+    fn needs_whole_morsel(&self) -> bool {
+        false
+    }
+
+    fn as_outlet(&mut self) -> Option<&mut dyn Outlet> {
+        None
+    }
+}
+
+/// The end of a step whose rows wait for a client.
+pub trait Outlet {
+    /// Whether this morsel has made enough rows for now.
+    fn is_full(&self, place: Place) -> bool;
+
+    fn put_off(&mut self, rest: PutOff) -> Result<()>;
+}
+
+/// The left rows of a join, to be joined when the client has read what comes before them.
+pub struct PutOff {
+    pub place: Place,
+    /// How many stages follow the join.
+    pub stages_after: usize,
+    pub rows: Chunk,
 }
 
 pub type Stages<'a> = [Box<dyn Stage<'a> + 'a>];
@@ -41,20 +69,22 @@ pub type Stages<'a> = [Box<dyn Stage<'a> + 'a>];
 pub struct Next<'s, 'a> {
     pub stages: &'s mut Stages<'a>,
     pub place: Place,
+    pub interrupt: &'a Interrupt,
 }
 
 impl<'a> Next<'_, 'a> {
     pub fn push(&mut self, batch: Batch<'a>) -> Result<()> {
+        self.interrupt.check()?;
         match self.stages.split_first_mut() {
             Some((stage, stages)) if !batch.is_empty() => {
-                stage.push(batch, &mut Next { stages, place: self.place })
+                stage.push(batch, &mut Next { stages, place: self.place, interrupt: self.interrupt })
             }
             _ => Ok(()),
         }
     }
 
     /// Pushes whole columns of `len` rows, a batch at a time.
-    pub fn push_columns(&mut self, columns: Vec<(ColumnId, Vector)>, len: usize) -> Result<()> {
+    pub fn push_columns(&mut self, columns: &[(ColumnId, Vector)], len: usize) -> Result<()> {
         for start in (0..len).step_by(BATCH_ROWS) {
             let rows = Rows::Range(start as u32..len.min(start + BATCH_ROWS) as u32);
             let mut batch = Batch::new(rows.len());
@@ -81,6 +111,12 @@ impl<'a> Next<'_, 'a> {
         self.stages.iter().any(|stage| stage.is_satisfied())
     }
 
+    /// The step's outlet, if it has one and rows can reach it just as well later.
+    pub fn outlet(&mut self) -> Option<&mut dyn Outlet> {
+        let (last, before) = self.stages.split_last_mut()?;
+        last.as_outlet().filter(|_| !before.iter().any(|stage| stage.needs_whole_morsel()))
+    }
+
     fn each(
         &mut self,
         count: usize,
@@ -89,7 +125,7 @@ impl<'a> Next<'_, 'a> {
         let mut rest = &mut *self.stages;
         for _ in 0..count {
             let (stage, stages) = rest.split_first_mut().expect("there are so many");
-            call(&mut **stage, &mut Next { stages, place: self.place })?;
+            call(&mut **stage, &mut Next { stages, place: self.place, interrupt: self.interrupt })?;
             rest = stages;
         }
         Ok(())

@@ -7,20 +7,20 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use rayon::prelude::*;
-use rowhash_core::{AmpId, Error, HashRange, Result};
+use rowhash_core::{AmpId, HashRange, Result};
 use rowhash_expr::{Evaluator, Expr};
-use rowhash_plan::steps::{Feed, Input, Operator, Placement, Relation, Step};
+use rowhash_plan::steps::{Feed, Input, Operator, Relation, Step};
 
 use crate::aggregate::Aggregate;
-use crate::answer::{AnswerWriter, send_in_order};
+use crate::cores;
+use crate::host::Peak;
 use crate::join::{Joiner, RightSide};
 use crate::morsel::{MORSEL_ROWS, Morsel, aligned_morsels, live_rows, morsels, pieces, row_count};
-use crate::run::{AnswerSink, Context};
+use crate::run::Context;
 use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
 use crate::spool::{Exchange, Spool};
-use crate::stage::{Compute, Filter, Next, Number, Place, Rename, Stage};
+use crate::stage::{Compute, Filter, Next, Number, Place, PutOff, Rename, Stage};
 use crate::top::TopRows;
 use crate::window::WindowRows;
 
@@ -38,68 +38,76 @@ type Task<'a> = Vec<(usize, Morsel<'a>)>;
 
 type Stages<'a> = Vec<Box<dyn Stage<'a> + 'a>>;
 
-/// `is_repeated` says that this is a later round of a recursion.
-pub fn run_step<'a>(
+/// A step whose morsels have been cut, and whose joins have their right sides.
+pub struct Prepared<'a> {
     step: &'a Step,
-    is_repeated: bool,
-    context: &Context<'a>,
-    sink: &'a AnswerSink,
-) -> Result<Spool> {
-    let tasks = tasks(step, context);
-    let of_feed = |feed: &'a Feed| prepare(&feed.operators, &feed.input, context);
-    let of_feeds: Vec<_> = step.feeds.iter().map(of_feed).collect::<Result<_>>()?;
-    let own = prepare(&step.operators, &step.feeds[0].input, context)?;
-    let exchange = Exchange::new(step, context);
-    let is_streamed = matches!(&step.placement, Placement::Answer { order, limit: None } if order.is_empty());
+    pub context: Context<'a>,
+    tasks: Vec<Task<'a>>,
+    of_feeds: Vec<Vec<Common<'a>>>,
+    own: Vec<Common<'a>>,
+}
 
-    let queue = Queue { tasks: &tasks, taken: AtomicUsize::new(0), failure: Mutex::new(None) };
-    let work = |_| {
-        let mut stages = stages(&step.operators, &own, context);
-        stages.push(if is_streamed { Box::new(AnswerWriter::new(context, sink)) } else { exchange.writer() });
-        let open = |at: usize| {
-            (
-                Scan::new(&step.feeds[at].input, context),
-                self::stages(&step.feeds[at].operators, &of_feeds[at], context),
-            )
-        };
-        if let Err(error) = queue.work(stages, open, context) {
-            queue.stop();
-            queue.failure.lock().expect("workers only store here").get_or_insert(error);
-        }
-    };
-    let morsels = || tasks.iter().flatten();
-    let rows = row_count(morsels().flat_map(|(_, morsel)| &morsel.pieces));
-    // Waking a thread takes longer than a few rows do, unless joins multiply them.
-    let few = match step.all_operators().any(|operator| operator.as_join().is_some()) {
-        false => MORSEL_ROWS / 16,
-        true if is_repeated => MORSEL_ROWS / 256,
-        true => 0,
-    };
-    let workers = if rows < few { 1 } else { rayon::current_num_threads().min(tasks.len()) };
-    (0..workers.max(1)).into_par_iter().with_max_len(1).for_each(work);
-    if let Some(error) = queue.failure.into_inner().expect("workers only store here") {
-        return Err(error);
-    }
-
-    for (feed, morsel) in morsels() {
-        let relation = &step.feeds[*feed].input.relation;
-        if matches!(relation, Relation::Table(access) if access.index_value.is_some()) {
-            for piece in &morsel.pieces {
-                context.meters.not_skipped.fetch_add(piece.rows_in(morsel.hashes)?.len() as u64, Relaxed);
+impl<'a> Prepared<'a> {
+    pub fn new(step: &'a Step, context: Context<'a>) -> Result<Self> {
+        context.interrupt.check()?;
+        let tasks = tasks(step, &context);
+        for (feed, morsel) in tasks.iter().flatten() {
+            let (relation, meters) = (&step.feeds[*feed].input.relation, context.meters);
+            if matches!(relation, Relation::Table(access) if access.index_value.is_some()) {
+                for piece in &morsel.pieces {
+                    meters.not_skipped.fetch_add(piece.rows_in(morsel.hashes)?.len() as u64, Relaxed);
+                }
+                meters
+                    .skippable
+                    .fetch_add(row_count(&pieces(relation, morsel.amp, &context)) as u64, Relaxed);
             }
-            context
-                .meters
-                .skippable
-                .fetch_add(row_count(&pieces(relation, morsel.amp, context)) as u64, Relaxed);
         }
+        let of_feed = |feed: &'a Feed| prepare(&feed.operators, &feed.input, &context);
+        let of_feeds = step.feeds.iter().map(of_feed).collect::<Result<_>>()?;
+        let own = prepare(&step.operators, &step.feeds[0].input, &context)?;
+        Ok(Self { step, context, tasks, of_feeds, own })
     }
-    let spool = exchange.finish();
-    if let Placement::Answer { order, limit } = &step.placement
-        && !is_streamed
-    {
-        send_in_order(&spool, order, *limit, context, sink)?;
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
     }
-    Ok(spool)
+
+    /// `last` takes the rows that come out of the step's operators.
+    pub fn worker(&'a self, last: Box<dyn Stage<'a> + 'a>) -> Worker<'a> {
+        let mut stages = stages(&self.step.operators, &self.own, &self.context);
+        stages.push(last);
+        let place = Place { number: 0, feed: 0, amp: AmpId(0), hashes: HashRange::ALL };
+        Worker { prepared: self, stages, feeds: HashMap::default(), place }
+    }
+
+    /// Runs all the tasks. `is_repeated` says that this is a later round of a recursion.
+    pub fn spool(&self, is_repeated: bool) -> Result<Spool> {
+        let (exchange, taken) = (Exchange::new(self.step, &self.context), AtomicUsize::new(0));
+        let work = || {
+            let mut worker = self.worker(exchange.writer());
+            let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
+            for number in numbers.take_while(|&number| number < self.tasks.len()) {
+                worker.run(number, number)?;
+                if worker.next().is_satisfied() {
+                    break;
+                }
+            }
+            // The rest of the tasks, if there are any, would change nothing.
+            taken.fetch_max(self.tasks.len(), Relaxed);
+            worker.next().finish()
+        };
+        let rows = row_count(self.tasks.iter().flatten().flat_map(|(_, morsel)| &morsel.pieces));
+        // Waking a thread takes longer than a few rows do, unless joins multiply them.
+        let few = match self.step.all_operators().any(|operator| operator.as_join().is_some()) {
+            false => MORSEL_ROWS / 16,
+            true if is_repeated => MORSEL_ROWS / 256,
+            true => 0,
+        };
+        let workers = if rows < few { 1 } else { cores::count().min(self.tasks.len()) };
+        let stop = |_: &_| _ = taken.fetch_max(self.tasks.len(), Relaxed);
+        cores::map::<_, _, Result<()>>(0..workers.max(1), |_| work().inspect_err(stop))?;
+        exchange.finish()
+    }
 }
 
 fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
@@ -109,9 +117,14 @@ fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
         let ranges = aligned_morsels(&relations, context).into_iter();
         return ranges.map(|morsels| morsels.into_iter().enumerate().collect()).collect();
     }
+    // With no groups to keep in cache, a big table does with fewer morsels, and so fuller batches. But the
+    // rows of an answer's morsel wait in memory together.
+    let rows_max = if step.is_streamed() { MORSEL_ROWS } else { MORSEL_ROWS * 8 };
     let of_feed = |(at, feed): (usize, &'a Feed)| {
         let whole_hashes = whole_hashes || feed.operators.iter().any(Operator::needs_whole_hashes);
-        morsels(&feed.input.relation, whole_hashes, context).into_iter().map(move |morsel| vec![(at, morsel)])
+        morsels(&feed.input.relation, whole_hashes, rows_max, context)
+            .into_iter()
+            .map(move |morsel| vec![(at, morsel)])
     };
     step.feeds.iter().enumerate().flat_map(of_feed).collect()
 }
@@ -123,7 +136,7 @@ fn prepare<'a>(
 ) -> Result<Vec<Common<'a>>> {
     let common = |operator: &'a Operator| {
         Ok(match operator {
-            Operator::Join(join) => Common::RightSide(RightSide::new(join, context)),
+            Operator::Join(join) => Common::RightSide(RightSide::new(join, context)?),
             Operator::Number(..) => Common::Counter(AtomicU64::new(0)),
             Operator::Sample(sample) => {
                 Common::Urn(Urn::new(sample, live_rows(&input.relation, context))?.into())
@@ -135,7 +148,7 @@ fn prepare<'a>(
         operator.as_join().is_some_and(|join| RightSide::needs_building(join, context))
     };
     if operators.iter().filter(is_unbuilt).count() > 1 {
-        operators.par_iter().map(common).collect()
+        cores::map(operators, common)
     } else {
         operators.iter().map(common).collect()
     }
@@ -143,6 +156,7 @@ fn prepare<'a>(
 
 fn stages<'a>(operators: &'a [Operator], common: &'a [Common<'a>], context: &Context<'a>) -> Stages<'a> {
     let (types, context) = (&*context.program.columns, *context);
+    let peak = || Peak::new(&context.meters.memory);
     let stage = |pair: (&'a Operator, &'a Common<'a>)| -> Box<dyn Stage<'a> + 'a> {
         match pair {
             (Operator::Filter(conditions), _) => {
@@ -150,10 +164,10 @@ fn stages<'a>(operators: &'a [Operator], common: &'a [Common<'a>], context: &Con
             }
             (Operator::Compute(columns), _) => Box::new(Compute::new(columns)),
             (Operator::Rename(columns), _) => Box::new(Rename(columns)),
-            (Operator::Aggregate(aggregation), _) => Box::new(Aggregate::new(aggregation, types)),
-            (Operator::Top(top, columns), _) => Box::new(TopRows::new(top, columns, types)),
+            (Operator::Aggregate(aggregation), _) => Box::new(Aggregate::new(aggregation, types, peak())),
+            (Operator::Top(top, columns), _) => Box::new(TopRows::new(top, columns, types, peak())),
             (Operator::Window(window, columns), _) => {
-                Box::new(WindowRows::new(window, columns, types, move |bytes| context.hold(bytes)))
+                Box::new(WindowRows::new(window, columns, types, peak()))
             }
             (Operator::Join(join), Common::RightSide(right)) => Box::new(Joiner::new(join, right, &context)),
             (Operator::Number(numbering, columns), Common::Counter(counter)) => {
@@ -168,47 +182,59 @@ fn stages<'a>(operators: &'a [Operator], common: &'a [Common<'a>], context: &Con
     operators.iter().zip(common).map(stage).collect()
 }
 
-struct Queue<'t, 'a> {
-    tasks: &'t [Task<'a>],
-    taken: AtomicUsize,
-    failure: Mutex<Option<Error>>,
+pub struct Worker<'a> {
+    prepared: &'a Prepared<'a>,
+    stages: Stages<'a>,
+    /// The scan and the own stages of each feed that it has met.
+    feeds: HashMap<usize, (Scan, Stages<'a>)>,
+    place: Place,
 }
 
-impl<'a> Queue<'_, 'a> {
-    /// `open` gives a feed's scan and its own stages.
-    fn work(
-        &self,
-        mut stages: Stages<'a>,
-        open: impl Fn(usize) -> (Scan, Stages<'a>),
-        context: &Context,
-    ) -> Result<()> {
-        let mut feeds = HashMap::default();
-        let mut place = Place { number: 0, amp: AmpId(0), hashes: HashRange::ALL };
-        loop {
-            let number = self.taken.fetch_add(1, Relaxed);
-            let Some(task) = self.tasks.get(number) else {
-                return Next { stages: &mut stages, place }.finish();
-            };
-            for (feed, morsel) in task {
-                place = Place { number, amp: morsel.amp, hashes: morsel.hashes };
-                let (scan, own) = feeds.entry(*feed).or_insert_with(|| open(*feed));
-                let count = own.len();
-                stages.splice(..0, own.drain(..));
-                let mut next = Next { stages: &mut stages, place };
-                context.meters.read.fetch_add(scan.run(morsel, &mut next)?, Relaxed);
+impl<'a> Worker<'a> {
+    /// Runs a task, whose rows are then known by `number`.
+    pub fn run(&mut self, task: usize, number: usize) -> Result<()> {
+        let Prepared { step, tasks, context, .. } = self.prepared;
+        for (feed, morsel) in &tasks[task] {
+            let place = Place { number, feed: *feed, amp: morsel.amp, hashes: morsel.hashes };
+            self.with_feed(place, |scan, next| {
+                context.meters.read_per_amp[morsel.amp.index()].fetch_add(scan.run(morsel, next)?, Relaxed);
                 // A feed has no partial operator, so it holds nothing back beyond this.
-                next.end_morsel_of_first(count)?;
-                own.extend(stages.drain(..count));
-            }
-            let mut next = Next { stages: &mut stages, place };
-            next.end_morsel()?;
-            if next.is_satisfied() {
-                self.stop();
-            }
+                next.end_morsel_of_first(step.feeds[*feed].operators.len())
+            })?;
         }
+        self.next().end_morsel()
     }
 
-    fn stop(&self) {
-        self.taken.fetch_max(self.tasks.len(), Relaxed);
+    /// Takes up rows where a join left them.
+    pub fn resume(&mut self, PutOff { place, stages_after, rows }: PutOff, number: usize) -> Result<()> {
+        self.with_feed(Place { number, ..place }, |_, next| {
+            let first = next.stages.len() - stages_after - 1;
+            let mut next = Next { stages: &mut next.stages[first..], ..*next };
+            next.push_columns(&rows.columns, rows.len)?;
+            next.end_morsel()
+        })
+    }
+
+    pub fn next(&mut self) -> Next<'_, 'a> {
+        Next { stages: &mut self.stages, place: self.place, interrupt: self.prepared.context.interrupt }
+    }
+
+    /// Does `work` with the stages of the place's feed in front of the step's own.
+    fn with_feed(
+        &mut self,
+        place: Place,
+        work: impl FnOnce(&mut Scan, &mut Next<'_, 'a>) -> Result<()>,
+    ) -> Result<()> {
+        let Prepared { step, context, of_feeds, .. } = self.prepared;
+        let (scan, own) = self.feeds.entry(place.feed).or_insert_with(|| {
+            let Feed { input, operators } = &step.feeds[place.feed];
+            (Scan::new(input, context), stages(operators, &of_feeds[place.feed], context))
+        });
+        let count = own.len();
+        self.place = place;
+        self.stages.splice(..0, own.drain(..));
+        work(scan, &mut Next { stages: &mut self.stages, place, interrupt: context.interrupt })?;
+        own.extend(self.stages.drain(..count));
+        Ok(())
     }
 }

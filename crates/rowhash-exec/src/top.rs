@@ -1,11 +1,12 @@
 //! TOP: keeps the first rows in an order, without sorting or even fetching the rest.
 
 use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{Batch, ColumnId, Result, Rows, Values, Vector, simd};
+use rowhash_core::{Batch, ColumnId, Interrupt, Result, Rows, Values, Vector, simd};
 use rowhash_plan::logical::{Columns, LimitSize};
 use rowhash_plan::steps::{Phase, Top};
 
-use crate::sort::Order;
+use crate::host::Peak;
+use crate::sort::{Order, SORT_BYTES_PER_ROW};
 use crate::spool::{Chunk, ChunkBuilder};
 use crate::stage::{Next, Stage};
 
@@ -19,10 +20,11 @@ pub struct TopRows<'a> {
     room: usize,
     /// The first key of the last row kept. No row that sorts after it can be wanted.
     cutoff: Option<Vector>,
+    memory: Peak<'a>,
 }
 
 impl<'a> TopRows<'a> {
-    pub fn new(top: &'a Top, columns: &[ColumnId], types: &'a Columns) -> Self {
+    pub fn new(top: &'a Top, columns: &[ColumnId], types: &'a Columns, memory: Peak<'a>) -> Self {
         let wanted = match top.limit.size {
             LimitSize::Rows(count) => usize::try_from(count).unwrap_or(usize::MAX),
             LimitSize::Percent(_) => usize::MAX,
@@ -34,18 +36,18 @@ impl<'a> TopRows<'a> {
             wanted,
             room: wanted.saturating_mul(2),
             cutoff: None,
+            memory,
         }
     }
 
-    fn first_rows(&mut self) -> Chunk {
+    fn first_rows(&mut self, interrupt: &Interrupt) -> Result<Chunk> {
         let chunk = self.rows.take();
-        chunk.take(
-            Order::new(&chunk, &self.top.order, self.types).first_rows(&[chunk.len], Some(self.top.limit)),
-        )
+        let order = Order::new(&chunk, &self.top.order, self.types, interrupt);
+        Ok(chunk.take(order.first_rows(&[chunk.len], Some(self.top.limit))?))
     }
 
-    fn cut_back(&mut self) -> Result<()> {
-        let kept = self.first_rows();
+    fn cut_back(&mut self, interrupt: &Interrupt) -> Result<()> {
+        let kept = self.first_rows(interrupt)?;
         if let (Some(key), Some(last)) = (self.top.order.first(), kept.len.checked_sub(1)) {
             self.cutoff = Some(kept.column(key.column).take(&Rows::List(vec![last as u32])));
         }
@@ -70,13 +72,13 @@ impl<'a> TopRows<'a> {
     }
 
     fn flush(&mut self, next: &mut Next) -> Result<()> {
-        let Chunk { columns, len, .. } = self.first_rows();
-        next.push_columns(columns, len)
+        let Chunk { columns, len, .. } = self.first_rows(next.interrupt)?;
+        next.push_columns(&columns, len)
     }
 }
 
 impl<'a> Stage<'a> for TopRows<'a> {
-    fn push(&mut self, mut batch: Batch<'a>, _: &mut Next<'_, 'a>) -> Result<()> {
+    fn push(&mut self, mut batch: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
         if let Some(cutoff) = &self.cutoff {
             let keys = batch.column(self.top.order[0].column)?;
             batch = batch.filter(simd::positions(&self.contenders(&keys, cutoff)));
@@ -86,8 +88,13 @@ impl<'a> Stage<'a> for TopRows<'a> {
         }
         if !batch.is_empty() {
             self.rows.append(&mut batch)?;
+            self.memory.reach(self.rows.bytes() + SORT_BYTES_PER_ROW * self.rows.len())?;
         }
-        if self.rows.len() > self.room { self.cut_back() } else { Ok(()) }
+        if self.rows.len() > self.room { self.cut_back(next.interrupt) } else { Ok(()) }
+    }
+
+    fn needs_whole_morsel(&self) -> bool {
+        true
     }
 
     fn end_morsel(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {

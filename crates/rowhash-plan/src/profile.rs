@@ -13,6 +13,8 @@ pub struct StepProfile {
     pub time: Duration,
     /// Rows of the step's input that were looked at, and those that its merge joins reached.
     pub rows_read: u64,
+    /// The same, on each AMP.
+    pub read_per_amp: Vec<u64>,
     /// Rows left unread by a row hash match scan, or by a primary index access on its one AMP.
     pub rows_skipped: u64,
     /// Rows in the step's spool, on each AMP.
@@ -28,8 +30,12 @@ impl StepProfile {
         self.rows_read += round.rows_read;
         self.rows_skipped += round.rows_skipped;
         self.rows_moved += round.rows_moved;
-        self.rows_per_amp.resize(round.rows_per_amp.len(), 0);
-        self.rows_per_amp.iter_mut().zip(&round.rows_per_amp).for_each(|(all, more)| *all += more);
+        for (all, more) in
+            [(&mut self.rows_per_amp, &round.rows_per_amp), (&mut self.read_per_amp, &round.read_per_amp)]
+        {
+            all.resize(more.len(), 0);
+            all.iter_mut().zip(more).for_each(|(all, more)| *all += more);
+        }
     }
 }
 

@@ -282,6 +282,11 @@ impl Step {
         read.chain(if let Placement::Round { seed } = self.placement { Some(seed) } else { None })
     }
 
+    /// Whether this is the last step, and its rows can go to the client as they come.
+    pub fn is_streamed(&self) -> bool {
+        matches!(&self.placement, Placement::Answer { order, limit: None } if order.is_empty())
+    }
+
     /// Whether all the rows of one hash must pass through the step's own operators in one morsel.
     pub fn needs_whole_hashes(&self) -> bool {
         self.placement == Placement::Local || self.operators.iter().any(Operator::needs_whole_hashes)

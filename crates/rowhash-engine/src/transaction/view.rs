@@ -2,23 +2,31 @@
 //!
 //! Invariant: a view holds all of each committed transaction or none of it, under any lock.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rowhash_amp::{LiveSegment, Shard};
 use rowhash_core::{AmpId, LockMode, Result, RowHash, TableDef, TableId};
-use rowhash_exec::Storage;
-use rowhash_plan::Program;
+use rowhash_exec::{Sink, Storage, Wave};
+use rowhash_plan::{Profile, Program};
 
 use super::Transaction;
-
 use crate::Database;
+use crate::cursor::Query;
+use crate::workspace::Workspace;
 
 /// Later changes, even by its own transaction, do not show in it.
 pub struct View<'a> {
-    database: &'a Database,
+    transaction: &'a Transaction,
+    rows: Arc<Rows>,
+}
+
+struct Rows {
     /// Ascending.
     places: Vec<(TableId, AmpId)>,
     shards: Vec<Shard>,
+    /// These have the segments' files, and so go after them.
+    _homes: (Arc<Workspace>, Database),
 }
 
 impl Transaction {
@@ -36,34 +44,41 @@ impl Transaction {
         places.dedup();
         let gather = || places.iter().map(|&(table, amp)| self.shard(table, amp)).collect();
         let shards = if has_access { self.store().at_one_moment(&places, gather) } else { gather() };
-        Ok(View { database: &self.database, places, shards })
+        let _homes = (self.context.workspace.clone(), self.database.clone());
+        Ok(View { transaction: self, rows: Rows { places, shards, _homes }.into() })
+    }
+
+    /// Runs `work` on the database's threads. It must not wait for a lock.
+    pub fn on_workers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.database.run_for(&self.context.watch, work)
     }
 }
 
 impl View<'_> {
-    /// Runs `program`, and gives `sink` its rows from any thread and in no order. It may wait its turn.
-    pub fn run(
-        &self,
-        program: &Program,
-        sink: &(dyn Fn(Vec<rowhash_core::Vector>) -> Result<()> + Sync),
-    ) -> Result<rowhash_plan::Profile> {
-        self.database.run(|| rowhash_exec::run(program, self, &|_, chunk| sink(chunk)))
+    /// `program`, yet to run. It needs the transaction no more.
+    pub fn query(&self, program: Cow<Program>) -> Result<Query> {
+        // A copy recurses as deeply as planning does.
+        let program = self.transaction.database.plan(|| Ok(Arc::new(program.into_owned())))?;
+        Ok(Query::new(self.transaction, program, self.rows.clone()))
     }
-}
 
-impl Transaction {
-    /// Runs `work` on the database's threads. It must not wait for a lock.
-    pub fn on_workers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        self.database.run(work)
+    /// Runs `program`, and gives `sink` its rows from any thread and in no order. It may wait its turn. The
+    /// sink must use no parallel iterator.
+    pub fn run(&self, program: &Program, sink: &Sink) -> Result<Profile> {
+        let mut query = self.query(Cow::Borrowed(program))?;
+        query.compute(Wave::Into(sink))?;
+        Ok(query.profile().expect("the wave took all the rows").clone())
     }
 }
 
 impl Storage for View<'_> {
     fn shard(&self, table: TableId, amp: AmpId) -> &[LiveSegment] {
-        self.places.binary_search(&(table, amp)).map_or(&[], |at| &self.shards[at])
+        self.rows.shard(table, amp)
     }
+}
 
-    fn spool_bytes_max(&self) -> usize {
-        self.database.memory_bytes()
+impl Storage for Rows {
+    fn shard(&self, table: TableId, amp: AmpId) -> &[LiveSegment] {
+        self.places.binary_search(&(table, amp)).map_or(&[], |at| &self.shards[at])
     }
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use rowhash_core::Result;
 
 use super::partition::Group;
+use crate::Database;
 
 #[derive(Clone, Copy)]
 pub struct Budget {
@@ -28,13 +29,15 @@ impl Budget {
     /// Larger blocks fall out of the processor's cache.
     const BLOCK_BYTES_MAX: usize = 32 << 20;
 
-    pub fn new(memory_bytes: usize, threads: usize) -> Self {
-        let bytes = memory_bytes.clamp(Self::BYTES_MIN, Self::BYTES_MAX);
+    pub fn new(database: &Database) -> Self {
+        let (limit, threads) = (database.memory_bytes(), database.threads());
+        let free = limit.saturating_sub(database.memory_bytes_reserved());
+        let [bytes, free] = [limit, free].map(|bytes| bytes.clamp(Self::BYTES_MIN, Self::BYTES_MAX));
         // Sorting and encoding take as much again, which makes this a third of the whole.
         let sorting_bytes = bytes / 6;
         Self {
             spool_bytes: bytes / 2,
-            block_bytes: (bytes / 16 / threads).min(Self::BLOCK_BYTES_MAX),
+            block_bytes: (free / 16 / threads).min(Self::BLOCK_BYTES_MAX),
             // Many threads take turns, since smaller groups would make smaller segments.
             group_bytes: sorting_bytes / threads.min(4),
             sorting_bytes,

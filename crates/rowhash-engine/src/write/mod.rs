@@ -57,9 +57,9 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// `database` is that of `transaction`, which may move while the writer lives.
     pub fn new(database: &'a Database, transaction: &Transaction, constraints: Constraints) -> Self {
-        let (store, budget) = (database.store(), Budget::new(database.memory_bytes(), database.threads()));
+        let (store, budget) = (database.store(), Budget::new(database));
         let (places, columns) = (0..=chunk::last_place(&store.amp_map), constraints.table.columns.len());
-        let spool = Spool::new(store, budget.spool_bytes).within(transaction.limit(&constraints.table));
+        let spool = Spool::shared(database, budget).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
         let interrupt = transaction.context.watch.interrupt.clone();
         Self { store, constraints, budget, partitioner, interrupt, failure: OnceLock::new() }

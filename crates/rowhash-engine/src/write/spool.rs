@@ -1,4 +1,5 @@
-//! Where packed blocks wait: in memory up to an allowance, and then in a file.
+//! Where packed blocks wait: in memory while its allowance and the shared budget last, and then in a file. So
+//! a write never waits for memory.
 //!
 //! Invariant: a piece comes back as it was put, or reading it is an error. The file goes with the
 //! spool, or after a crash at the next open.
@@ -6,17 +7,19 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, Once};
 
 use rowhash_amp::{Disk, DiskFile};
 use rowhash_core::{Code, Error, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block::{Block, PARTITIONS, WORD};
-use crate::lock;
+use super::budget::Budget;
+use crate::database::Grant;
 use crate::store::{SPOOL_PREFIX, Store};
 use crate::transaction::Limit;
+use crate::{Database, lock};
 
 /// Rows shrink once they are sorted and encoded, so only then is their size known. A write that has packed
 /// this many times its table's whole limit, and the slack, is refused without waiting for that.
@@ -27,10 +30,19 @@ pub struct Spool<'a> {
     disk: &'a dyn Disk,
     path: PathBuf,
     allowance: AtomicUsize,
+    /// Only the write's first spool has one.
+    share: Option<Share>,
     limit: Option<Limit>,
     packed_bytes: AtomicU64,
     /// With its length. Made by the first block that does not fit in memory.
     file: Mutex<Option<(Box<dyn DiskFile>, u64)>>,
+}
+
+/// The write's part of the memory that all sessions share.
+struct Share {
+    grant: Grant,
+    sorting_bytes: usize,
+    sorting: Once,
 }
 
 pub struct Spooled {
@@ -52,10 +64,20 @@ impl<'a> Spool<'a> {
             disk,
             path,
             allowance: allowance.into(),
+            share: None,
             limit: None,
             packed_bytes: 0.into(),
             file: Mutex::new(None),
         }
+    }
+
+    /// One that counts its own memory, and that of packing and sorting, against the database's budget.
+    pub fn shared(database: &'a Database, budget: Budget) -> Self {
+        let (grant, mut spool) = (database.memory().grant(), Self::new(database.store(), budget.spool_bytes));
+        grant.hold(budget.block_bytes);
+        grant.settle(false);
+        spool.share = Some(Share { grant, sorting_bytes: budget.sorting_bytes, sorting: Once::new() });
+        spool
     }
 
     /// Refuses rows that are far too many for `limit`.
@@ -76,8 +98,7 @@ impl<'a> Spool<'a> {
         {
             return Err(limit.exceeded(format!("The new rows take {packed} or more before they are sorted.")));
         }
-        let reserve = |left: usize| left.checked_sub(bytes.len());
-        if self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok() {
+        if self.may_keep(bytes.len()) {
             return Ok(Spooled { block, location: Location::Memory(bytes) });
         }
         for partition in 0..PARTITIONS {
@@ -88,6 +109,19 @@ impl<'a> Spool<'a> {
         }
         let offset = self.append(&bytes).map_err(|cause| Error::io("write", &self.path, &cause))?;
         Ok(Spooled { block, location: Location::File { offset } })
+    }
+
+    fn may_keep(&self, bytes: usize) -> bool {
+        let reserve = |left: usize| left.checked_sub(bytes);
+        let is_allowed = self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok();
+        let Some(Share { grant, .. }) = self.share.as_ref().filter(|_| is_allowed) else { return is_allowed };
+        let is_granted = grant.hold(bytes);
+        if !is_granted {
+            grant.release(bytes);
+        }
+        // The next rows may be long in coming.
+        grant.settle(false);
+        is_granted
     }
 
     fn append(&self, bytes: &[u8]) -> std::io::Result<u64> {
@@ -107,6 +141,13 @@ impl<'a> Spool<'a> {
         partitions: Range<usize>,
         mut take: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
+        if let Some(Share { grant, sorting_bytes, sorting }) = &self.share {
+            // Sorting and encoding take twice the size of the rows in hand.
+            sorting.call_once(|| {
+                grant.hold(2 * (self.packed_bytes.load(Ordering::Relaxed) as usize).min(*sorting_bytes));
+                grant.settle(true);
+            });
+        }
         let extent = block.extent(partitions.clone());
         let bytes: Cow<[u8]> = match location {
             Location::Memory(bytes) => bytes[extent.clone()].into(),

@@ -17,14 +17,22 @@ use self::accumulator::Accumulator;
 pub use self::accumulator::{checked_totals, total_overflow};
 use self::groups::Groups;
 use self::runs::Runs;
-use crate::keys::{ABSENT, KeyTable, Numbered};
+use crate::host::Peak;
+use crate::keys::{ABSENT, BYTES_PER_KEY, KeyTable, Numbered};
 use crate::spool::ChunkBuilder;
 use crate::stage::{Next, Stage};
 
 /// A worker with this many subtotals sends them on and starts again, which bounds its memory.
 const PARTIAL_GROUPS_MAX: usize = 1 << 22;
+const BYTES_PER_TOTAL: usize = 16;
 
 pub struct Aggregate<'a> {
+    groups: Grouped<'a>,
+    memory: Peak<'a>,
+}
+
+/// The groups since the last flush.
+struct Grouped<'a> {
     aggregation: &'a Aggregation,
     types: &'a Columns,
     /// Numbers the groups that come in order. The table numbers the rest, after them.
@@ -43,10 +51,12 @@ struct Total<'a> {
 }
 
 impl<'a> Aggregate<'a> {
-    pub fn new(aggregation: &'a Aggregation, types: &'a Columns) -> Self {
-        Self::expecting(aggregation, types, 0)
+    pub fn new(aggregation: &'a Aggregation, types: &'a Columns, memory: Peak<'a>) -> Self {
+        Self { groups: Grouped::expecting(aggregation, types, 0), memory }
     }
+}
 
+impl<'a> Grouped<'a> {
     fn expecting(aggregation: &'a Aggregation, types: &'a Columns, groups: usize) -> Self {
         let (carried, totals): (Vec<_>, Vec<_>) =
             aggregation.aggregates.iter().partition(|a| a.function == AggregateFunction::AnyValue);
@@ -107,12 +117,16 @@ impl<'a> Aggregate<'a> {
                 accumulator.finish(len).map_err(|error| error.within(self.types.name(aggregate.output)))?,
             ));
         }
-        next.push_columns(columns, len)
+        next.push_columns(&columns, len)
     }
-}
 
-impl<'a> Stage<'a> for Aggregate<'a> {
-    fn push(&mut self, mut batch: Batch<'a>, _: &mut Next<'_, 'a>) -> Result<()> {
+    fn bytes(&self) -> usize {
+        let seen: usize = self.totals.iter().filter_map(|total| total.seen.as_ref()).map(KeyTable::len).sum();
+        let totals = self.firsts.len() * self.totals.len();
+        self.firsts.bytes() + BYTES_PER_KEY * (self.table.len() + seen) + BYTES_PER_TOTAL * totals
+    }
+
+    fn add(&mut self, mut batch: Batch<'a>) -> Result<()> {
         let groups = if self.aggregation.keys.is_empty() {
             Groups::one(batch.len())
         } else {
@@ -135,16 +149,28 @@ impl<'a> Stage<'a> for Aggregate<'a> {
         }
         Ok(())
     }
+}
+
+impl<'a> Stage<'a> for Aggregate<'a> {
+    fn push(&mut self, batch: Batch<'a>, _: &mut Next<'_, 'a>) -> Result<()> {
+        self.groups.add(batch)?;
+        self.memory.reach(self.groups.bytes())
+    }
+
+    fn needs_whole_morsel(&self) -> bool {
+        true
+    }
 
     fn end_morsel(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        if self.aggregation.phase != Phase::Partial || self.table.len() > PARTIAL_GROUPS_MAX {
-            self.flush(next)
+        let groups = &mut self.groups;
+        if groups.aggregation.phase != Phase::Partial || groups.table.len() > PARTIAL_GROUPS_MAX {
+            groups.flush(next)
         } else {
             Ok(())
         }
     }
 
     fn finish(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        if self.aggregation.phase == Phase::Partial { self.flush(next) } else { Ok(()) }
+        if self.groups.aggregation.phase == Phase::Partial { self.groups.flush(next) } else { Ok(()) }
     }
 }

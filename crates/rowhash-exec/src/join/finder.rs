@@ -45,7 +45,7 @@ pub struct Finder<'a> {
     memos: (usize, TextMemos),
     /// By piece, the rows whose hash is 0 although their key has no NULL.
     zero_rows: HashMap<usize, Rc<[u32]>>,
-    rows_reached: u64,
+    pub rows_reached: u64,
 }
 
 impl<'a> Found<'a> {
@@ -76,9 +76,9 @@ impl<'a> Finder<'a> {
         if let RightSide::Sorted(by_amp) = self.right { &by_amp[amp.index()] } else { &[] }
     }
 
-    pub fn report(&mut self) {
+    pub fn report(&mut self, amp: AmpId) {
         let (meters, rows) = (self.context.meters, std::mem::take(&mut self.rows_reached));
-        meters.read.fetch_add(rows, Relaxed);
+        meters.read_per_amp[amp.index()].fetch_add(rows, Relaxed);
         meters.not_skipped.fetch_add(rows, Relaxed);
     }
 

@@ -6,6 +6,7 @@
 mod finder;
 mod pairs;
 mod right_side;
+mod stream;
 
 use rowhash_amp::Match;
 use rowhash_core::vector::BATCH_ROWS;
@@ -116,6 +117,7 @@ impl<'a> Joiner<'a> {
         pairs: Pairs,
         next: &mut Next<'_, 'a>,
     ) -> Result<()> {
+        next.interrupt.check()?;
         let (pairs, mut joined) = self.tests.apply(left, found.store, pairs, found.keys_are_equal)?;
         let mut lefts = pairs.lefts.iter().map(|&row| row as usize);
         match (&self.join.kind, self.tests.mark(&mut joined)?) {
@@ -185,10 +187,15 @@ impl<'a> Joiner<'a> {
 
 impl<'a> Stage<'a> for Joiner<'a> {
     fn push(&mut self, mut left: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
-        let keys = left.columns(&self.left_keys)?;
-        // A merge join may yet have to compare the keys' values.
+        let (place, is_streamed) = (next.place, self.can_multiply() && next.outlet().is_some());
+        if is_streamed && next.outlet().is_some_and(|outlet| outlet.is_full(place)) {
+            return self.put_off(left, next);
+        }
+        let (keys, reached) = (left.columns(&self.left_keys)?, self.finder.rows_reached);
+        // A merge join may yet have to compare the keys' values, and a streamed one to find them again.
         left.retain(|id| {
-            self.join.left_columns.contains(&id) || self.finder.may_collide() && self.left_keys.contains(&id)
+            self.join.left_columns.contains(&id)
+                || (is_streamed || self.finder.may_collide()) && self.left_keys.contains(&id)
         });
         if let Some(members) = self.finder.members(&keys) {
             if matches!(self.join.kind, JoinKind::Inner | JoinKind::Semi) {
@@ -199,16 +206,25 @@ impl<'a> Stage<'a> for Joiner<'a> {
         } else {
             self.outcomes =
                 vec![Outcome::Unmatched; if self.join.kind == JoinKind::Inner { 0 } else { left.len() }];
-            for found in self.finder.find(&keys, left.len(), next.place.amp)? {
+            let found = self.finder.find(&keys, left.len(), place.amp)?;
+            if is_streamed && let Some(shares) = stream::shares(&found, left.len()) {
+                self.finder.rows_reached = reached;
+                return shares.into_iter().try_for_each(|rows| self.push(left.take(rows.collect()), next));
+            }
+            for found in found {
                 self.try_candidates(&left, found, next)?;
             }
         }
         self.conclude(left, next)
     }
 
+    fn needs_whole_morsel(&self) -> bool {
+        self.join.kind == JoinKind::Full
+    }
+
     /// A full join passes on the right rows of the morsel's hash range that nothing matched.
     fn end_morsel(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        self.finder.report();
+        self.finder.report(next.place.amp);
         if self.join.kind != JoinKind::Full {
             return Ok(());
         }

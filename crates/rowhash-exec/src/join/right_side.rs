@@ -4,17 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rayon::prelude::*;
 use rowhash_core::vector::{BATCH_ROWS, IntSet};
-use rowhash_core::{AmpId, ColumnId, Rows, Vector, simd};
+use rowhash_core::{AmpId, ColumnId, Result, Rows, Vector, simd};
 use rowhash_plan::JoinMethod;
 use rowhash_plan::logical::JoinKind;
 use rowhash_plan::steps::{Join, Placement, Relation, SpoolId};
 
+use crate::cores;
+use crate::host::Charge;
 use crate::key_filter::KeySet;
-use crate::keys::KeyTable;
+use crate::keys::{BYTES_PER_KEY, KeyTable};
 use crate::morsel::{Piece, pieces, row_count};
-use crate::run::Context;
+use crate::run::{Context, Held};
 use crate::sort::group_by_number;
 use crate::spool::{Chunk, Spool};
 
@@ -43,18 +44,22 @@ pub struct HashTable {
 }
 
 impl<'a> RightSide<'a> {
-    pub fn new(join: &'a Join, context: &Context<'a>) -> Self {
+    pub fn new(join: &'a Join, context: &Context<'a>) -> Result<Self> {
         if let Some(id) = spool_to_build(join) {
-            return Self::Built(context.built(id).get_or_init(|| Built::new(id, join, context)));
+            let built = &context.held(id).built;
+            return Ok(Self::Built(match built.get() {
+                Some(built) => built,
+                None => Built::new(id, join, context).map(|new| built.get_or_init(|| new))?,
+            }));
         }
         let by_amp: Vec<_> =
             context.program.amp_map.amps().map(|amp| pieces(&join.right.relation, amp, context)).collect();
         context.meters.skippable.fetch_add(row_count(by_amp.iter().flatten()) as u64, Relaxed);
-        Self::Sorted(by_amp)
+        Ok(Self::Sorted(by_amp))
     }
 
     pub fn needs_building(join: &Join, context: &Context) -> bool {
-        spool_to_build(join).is_some_and(|id| context.built(id).get().is_none())
+        spool_to_build(join).is_some_and(|id| context.held(id).built.get().is_none())
     }
 }
 
@@ -66,26 +71,26 @@ fn spool_to_build(join: &Join) -> Option<SpoolId> {
 }
 
 impl Built {
-    fn new(id: SpoolId, join: &Join, context: &Context) -> Self {
-        let (program, spool) = (context.program, context.spool(id));
-        let build = |amp: Option<AmpId>| HashTable::new(&spool.slices(amp), join, context);
-        if join.method == JoinMethod::Product {
-            Self::Product(Chunk::concat(&spool.slices(None), &join.right_columns, &program.columns))
-        } else if program.steps[id.0].placement != Placement::Duplicated {
-            Self::Hashed(
-                program
-                    .amp_map
-                    .amps()
-                    .collect::<Vec<_>>()
-                    .into_par_iter()
-                    .map(|amp| build(Some(amp)))
-                    .collect(),
-            )
-        } else if let Some(members) = members(spool, join, context) {
-            Self::Members(members)
-        } else {
-            Self::Hashed(vec![build(None)])
+    fn new(id: SpoolId, join: &Join, context: &Context) -> Result<Self> {
+        let (program, Held { spool, charge, .. }) = (context.program, context.held(id));
+        let is_duplicated = program.steps[id.0].placement == Placement::Duplicated;
+        if join.method != JoinMethod::Product
+            && is_duplicated
+            && let Some(members) = members(spool, join, context)
+        {
+            return Ok(Self::Members(members));
         }
+        charge.add(spool.bytes())?;
+        if join.method == JoinMethod::Product {
+            let rows =
+                Chunk::concat(&spool.slices(None), &join.right_columns, &program.columns, context.interrupt);
+            return rows.map(Self::Product);
+        }
+        let build = |amp: Option<AmpId>| HashTable::new(&spool.slices(amp), join, charge, context);
+        Ok(Self::Hashed(match is_duplicated {
+            true => vec![build(None)?],
+            false => cores::map::<_, _, Result<_>>(program.amp_map.amps().map(Some), build)?,
+        }))
     }
 }
 
@@ -115,33 +120,35 @@ pub fn null_keys(join: &Join, keys: &[impl AsRef<Vector>]) -> Option<Vec<bool>> 
 }
 
 impl HashTable {
-    fn new(slices: &[(&Chunk, Range<u32>)], join: &Join, context: &Context) -> Self {
-        let types = &context.program.columns;
+    fn new(slices: &[(&Chunk, Range<u32>)], join: &Join, charge: &Charge, context: &Context) -> Result<Self> {
+        let (types, interrupt) = (&context.program.columns, context.interrupt);
         let ids: Vec<ColumnId> = join.keys.iter().map(|key| key.right).collect();
-        let number_keys = || {
-            let all = Chunk::concat(slices, &ids, types);
+        let number_keys = || -> Result<_> {
+            let all = Chunk::concat(slices, &ids, types, interrupt)?;
             let fields = join.keys.iter().map(|key| [key.right, key.left].map(|id| types.data_type(id)));
             let (mut keys, mut numbers) = (KeyTable::new(fields, all.len), Vec::with_capacity(all.len));
             let columns: Vec<&Vector> = all.columns.iter().map(|(_, vector)| vector).collect();
             for start in (0..all.len).step_by(BATCH_ROWS) {
                 let rows = Rows::Range(start as u32..all.len.min(start + BATCH_ROWS) as u32);
-                numbers.extend(
-                    keys.insert(&columns.iter().map(|column| column.take(&rows)).collect::<Vec<_>>()).numbers,
-                );
+                interrupt.check()?;
+                let added = keys.insert(&columns.iter().map(|column| column.take(&rows)).collect::<Vec<_>>());
+                charge.add(BYTES_PER_KEY * added.new_rows.len())?;
+                numbers.extend(added.numbers);
             }
-            (keys, numbers, null_keys(join, &columns))
+            Ok((keys, numbers, null_keys(join, &columns)))
         };
-        let ((keys, mut numbers, nulls), rows) =
-            rayon::join(number_keys, || Chunk::concat(slices, &join.right_columns, types));
+        let (numbered, rows) =
+            cores::join(number_keys, || Chunk::concat(slices, &join.right_columns, types, interrupt));
+        let ((keys, mut numbers, nulls), rows) = (numbered?, rows?);
         if keys.len() == rows.len && nulls.is_none() {
-            return Self { keys, rows, starts: None };
+            return Ok(Self { keys, rows, starts: None });
         }
         if let Some(nulls) = nulls {
             numbers =
                 simd::zip(&numbers, &nulls, |number, null| if null { keys.len() as u32 } else { number });
         }
         let (order, starts) = group_by_number(&numbers, keys.len() + 1);
-        Self { keys, rows: rows.take(order), starts: Some(starts) }
+        Ok(Self { keys, rows: rows.take(order), starts: Some(starts) })
     }
 
     pub fn rows_with_null_keys(&self) -> Range<u32> {

@@ -18,6 +18,8 @@ use self::words::{Encoder, Word};
 
 /// The number of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
+/// About what a table takes: a word, and two or three slots.
+pub const BYTES_PER_KEY: usize = 40;
 
 /// An array may have this many cells, and this many more for each key.
 const DIRECT_CELLS_FREE: u128 = 1 << 14;

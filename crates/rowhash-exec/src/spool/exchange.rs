@@ -8,7 +8,6 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rayon::prelude::*;
 use rowhash_amp::RowHashes;
 use rowhash_core::hash::{RowHasher, is_one_to_one};
 use rowhash_core::vector::Pool;
@@ -18,6 +17,7 @@ use rowhash_core::{
 use rowhash_plan::steps::{Placement, Step};
 
 use super::{Chunk, ChunkBuilder, Part, Spool};
+use crate::cores;
 use crate::morsel::MORSEL_ROWS;
 use crate::run::Context;
 use crate::sort::group_by_number;
@@ -83,14 +83,14 @@ impl<'a> Exchange<'a> {
             )
             .hint("Look in EXPLAIN for a product join."));
         }
-        self.context.hold(rows.bytes() - before)
+        self.context.meters.memory.add(rows.bytes() - before)
     }
 
     fn send(&self, sent: Sent) {
         self.sent.lock().expect("senders only push").push(sent);
     }
 
-    pub fn finish(&self) -> Spool {
+    pub fn finish(&self) -> Result<Spool> {
         let mut sent = std::mem::take(&mut *self.sent.lock().expect("senders only push"));
         sent.sort_by_key(|sent| (sent.place.amp, sent.place.number));
         let mut parts = match &self.step.placement {
@@ -106,11 +106,12 @@ impl<'a> Exchange<'a> {
         };
         self.count(&parts);
         let chunks = if let Placement::Hashed { sorted: true, .. } = self.step.placement {
-            parts.par_iter_mut().enumerate().map(|(at, part)| self.sort_by_hash(part, at, &sent)).collect()
+            let sort = |(at, part)| self.sort_by_hash(part, at, &sent);
+            cores::map::<_, _, Result<_>>(parts.iter_mut().enumerate(), sort)?
         } else {
             sent.into_iter().map(|sent| sent.chunk).collect()
         };
-        Spool::new(&self.step.columns, chunks, parts)
+        Ok(Spool::new(&self.step.columns, chunks, parts))
     }
 
     fn merge_slots(&self, sent: &[Sent], is_gathered: bool) -> Vec<Part> {
@@ -145,7 +146,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Copies a part into a chunk of its own, in row-hash order, to be the `at`th.
-    fn sort_by_hash(&self, part: &mut Part, at: usize, sent: &[Sent]) -> Chunk {
+    fn sort_by_hash(&self, part: &mut Part, at: usize, sent: &[Sent]) -> Result<Chunk> {
         let slices = || part.slices.iter().map(|(from, rows)| (&sent[*from], rows.clone()));
         let hashes: Vec<u32> = slices()
             .flat_map(|(sent, rows)| &sent.hashes[rows.start as usize..rows.end as usize])
@@ -155,9 +156,11 @@ impl<'a> Exchange<'a> {
         let sorted = Some(RowHashes::from_sorted(&simd::gather(&hashes, &order)));
         let hash_is_key = slices().all(|(sent, _)| sent.chunk.hash_is_key);
         let slices: Vec<_> = slices().map(|(sent, rows)| (&sent.chunk, rows)).collect();
-        let chunk = Chunk::concat(&slices, &self.step.columns, &self.context.program.columns).take(order);
+        let Context { program, interrupt, meters, .. } = self.context;
+        let chunk = Chunk::concat(&slices, &self.step.columns, &program.columns, interrupt)?.take(order);
+        meters.memory.add(chunk.bytes())?;
         part.slices = vec![(at, 0..chunk.len as u32)];
-        Chunk { sorted, hash_is_key, ..chunk }
+        Ok(Chunk { sorted, hash_is_key, ..chunk })
     }
 
     fn count(&self, parts: &[Part]) {

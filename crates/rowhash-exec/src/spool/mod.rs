@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use rowhash_amp::RowHashes;
 use rowhash_core::{
-    AmpId, Batch, ColumnId, DataType, HashRange, Layout, Result, Rows, Vector, VectorBuilder,
+    AmpId, Batch, ColumnId, DataType, HashRange, Interrupt, Layout, Result, Rows, Vector, VectorBuilder,
 };
 use rowhash_plan::logical::Columns;
 
@@ -49,7 +49,7 @@ impl Chunk {
         &ONE_ROW
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         counted_bytes(self.columns.iter().map(|(_, vector)| vector.bytes()), self.len)
     }
 
@@ -73,19 +73,25 @@ impl Chunk {
     }
 
     /// The given columns of some slices of chunks, end to end.
-    pub fn concat(slices: &[(&Self, Range<u32>)], ids: &[ColumnId], types: &Columns) -> Self {
+    pub fn concat(
+        slices: &[(&Self, Range<u32>)],
+        ids: &[ColumnId],
+        types: &Columns,
+        interrupt: &Interrupt,
+    ) -> Result<Self> {
         let len = slices.iter().map(|(_, rows)| rows.len()).sum();
         let column = |&id: &ColumnId| {
             let mut builder = VectorBuilder::with_capacity(types.data_type(id).layout(), len);
             for (chunk, rows) in slices {
+                interrupt.check()?;
                 match chunk.column(id) {
                     whole if rows.len() == chunk.len => builder.append(whole),
                     whole => builder.append(&whole.take(&Rows::Range(rows.clone()))),
                 }
             }
-            (id, builder.finish_for_reuse())
+            Ok((id, builder.finish_for_reuse()))
         };
-        Self { len, columns: ids.iter().map(column).collect(), ..Self::default() }
+        Ok(Self { len, columns: ids.iter().map(column).collect::<Result<_>>()?, ..Self::default() })
     }
 }
 

@@ -11,24 +11,18 @@ pub struct Rounds<'a> {
     /// For each AMP. A deep recursion makes a row or two a round, which must not each be a batch.
     small: Vec<ChunkBuilder>,
     chunks: Vec<(AmpId, Chunk)>,
-    bytes: usize,
 }
 
 impl<'a> Rounds<'a> {
     pub fn new(ids: &'a [ColumnId], program: &Program) -> Self {
         let small = program.amp_map.amps().map(|_| ChunkBuilder::new(ids, &program.columns)).collect();
-        Self { ids, small, chunks: Vec::new(), bytes: 0 }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
+        Self { ids, small, chunks: Vec::new() }
     }
 
     /// Takes in a spool that has one chunk for each part, and returns the bytes that this adds.
     pub fn add(&mut self, round: Spool) -> Result<usize> {
-        let before = self.bytes;
+        let bytes = round.bytes();
         for (Part { amp, .. }, chunk) in round.parts.into_iter().zip(round.chunks) {
-            self.bytes += chunk.bytes();
             if chunk.len >= BATCH_ROWS {
                 self.chunks.push((amp, chunk));
                 continue;
@@ -39,7 +33,7 @@ impl<'a> Rounds<'a> {
                 self.chunks.push((amp, small.take()));
             }
         }
-        Ok(self.bytes - before)
+        Ok(bytes)
     }
 
     pub fn finish(mut self) -> Spool {

@@ -14,24 +14,20 @@ mod values;
 
 use std::rc::Rc;
 
-use rayon::prelude::*;
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{Batch, Code, ColumnId, Error, Result, Rows, Vector};
 use rowhash_plan::logical::Columns;
 use rowhash_plan::window::{Window, WindowCall, WindowFunction};
 
 use self::sequence::Sequence;
+use crate::cores;
+use crate::host::Peak;
 use crate::keys::KeyTable;
-use crate::sort::SHARE_ROWS_MIN;
+use crate::sort::{SHARE_ROWS_MIN, SORT_BYTES_PER_ROW};
 use crate::spool::{Chunk, ChunkBuilder};
 use crate::stage::{Next, Stage};
 
-/// What sorting takes for each row, and what each call does.
-const SORT_BYTES_PER_ROW: usize = 40;
 const CALL_BYTES_PER_ROW: usize = 16;
-
-/// Counts more bytes against the spool limit.
-type Hold<'a> = Box<dyn Fn(usize) -> Result<()> + 'a>;
 
 pub struct WindowRows<'a> {
     window: &'a Window,
@@ -41,19 +37,12 @@ pub struct WindowRows<'a> {
     partitions: KeyTable,
     /// Of each row's partition.
     numbers: Vec<u32>,
-    hold: Hold<'a>,
-    /// The most that any morsel has needed. The next one reuses the memory.
-    held_bytes: usize,
+    memory: Peak<'a>,
 }
 
 impl<'a> WindowRows<'a> {
     /// `passed_on` are the input columns that later operators need.
-    pub fn new(
-        window: &'a Window,
-        passed_on: &'a [ColumnId],
-        types: &'a Columns,
-        hold: impl Fn(usize) -> Result<()> + 'a,
-    ) -> Self {
+    pub fn new(window: &'a Window, passed_on: &'a [ColumnId], types: &'a Columns, memory: Peak<'a>) -> Self {
         let mut held = [passed_on, &window.used()[window.partition.len()..]].concat();
         held.sort_unstable();
         held.dedup();
@@ -64,8 +53,7 @@ impl<'a> WindowRows<'a> {
             rows: ChunkBuilder::new(&held, types),
             partitions: partition_table(window, types, 0),
             numbers: Vec::new(),
-            hold: Box::new(hold),
-            held_bytes: 0,
+            memory,
         }
     }
 
@@ -74,9 +62,7 @@ impl<'a> WindowRows<'a> {
             return Err(Error::new(Code::Limit, "a window's partition has more than 2,147,483,647 rows"));
         }
         let per_row = SORT_BYTES_PER_ROW + CALL_BYTES_PER_ROW * self.window.calls.len();
-        let more = (self.rows.bytes() + per_row * self.rows.len()).saturating_sub(self.held_bytes);
-        self.held_bytes += more;
-        if more > 0 { (self.hold)(more) } else { Ok(()) }
+        self.memory.reach(self.rows.bytes() + per_row * self.rows.len())
     }
 }
 
@@ -93,6 +79,10 @@ impl<'a> Stage<'a> for WindowRows<'a> {
         self.count_memory()
     }
 
+    fn needs_whole_morsel(&self) -> bool {
+        true
+    }
+
     fn end_morsel(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
         let Self { window, types, .. } = *self;
         if self.rows.len() == 0 {
@@ -100,12 +90,18 @@ impl<'a> Stage<'a> for WindowRows<'a> {
         }
         let (chunk, count) = (self.rows.take(), self.partitions.len());
         self.partitions = partition_table(window, types, count);
-        let sequence = Sequence::new(&chunk, window, types, &std::mem::take(&mut self.numbers), count);
-        let calls_per_task = if chunk.len < SHARE_ROWS_MIN { usize::MAX } else { 1 };
-        let results = window.calls.par_iter().with_min_len(calls_per_task).map(|call| {
+        let (numbers, interrupt) = (std::mem::take(&mut self.numbers), next.interrupt);
+        let sequence = Sequence::new(&chunk, window, types, &numbers, count, interrupt)?;
+        drop(numbers);
+        let column = |call: &WindowCall| {
+            interrupt.check()?;
             evaluate(call, &chunk, &sequence, types).map_err(|error| error.within(types.name(call.output)))
-        });
-        let results: Vec<Vector> = results.collect::<Result<_>>()?;
+        };
+        let results: Result<Vec<Vector>> = match chunk.len {
+            ..SHARE_ROWS_MIN => window.calls.iter().map(column).collect(),
+            _ => cores::map(&window.calls, column),
+        };
+        let results = results?;
         let order = sequence.into_rows();
 
         let mut whole = Batch::new(chunk.len);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rowhash_core::{Bounds, Rows, Values, Vector, simd};
+use rowhash_core::{Bounds, Interrupt, Result, Rows, Values, Vector, simd};
 use rowhash_plan::logical::Columns;
 use rowhash_plan::window::{Frame, FrameEnd, Window};
 
@@ -29,25 +29,32 @@ pub struct Sequence<'a> {
 
 impl<'a> Sequence<'a> {
     /// `numbers` gives each row's partition, of which there are `count`.
-    pub fn new(chunk: &'a Chunk, window: &Window, types: &Columns, numbers: &[u32], count: usize) -> Self {
+    pub fn new(
+        chunk: &'a Chunk,
+        window: &Window,
+        types: &Columns,
+        numbers: &[u32],
+        count: usize,
+        interrupt: &'a Interrupt,
+    ) -> Result<Self> {
         let len = chunk.len as u32;
         let (mut rows, mut starts) =
             if count > 1 { group_by_number(numbers, count) } else { ((0..len).collect(), vec![0, len]) };
-        let order = Order::new(chunk, &window.order, types);
+        let order = Order::new(chunk, &window.order, types, interrupt);
         if !window.order.is_empty() && count < chunk.len {
-            order.sort_runs(&mut rows, &starts);
+            order.sort_runs(&mut rows, &starts)?;
         }
         if let Some(reset) = window.reset.map(|id| chunk.column(id)) {
             let Values::Bool(holds) = &reset.values else { unreachable!("RESET WHEN is a condition") };
             starts =
                 split(&starts, simd::map(&rows, |row| holds[row as usize] && !reset.is_null(row as usize)));
         }
-        Self {
+        Ok(Self {
             rows: Rows::List(rows),
             starts,
             order,
             peer_starts: vec![OnceLock::new(); window.order.len() + 1],
-        }
+        })
     }
 
     pub fn into_rows(self) -> Vec<u32> {

@@ -1,15 +1,17 @@
 //! The operator against a naive model, on random windows over random rows.
 
 use std::cmp::Ordering;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use rowhash_core::vector::Pool;
-use rowhash_core::{AmpId, Collation, DataType, HashRange, Value, Values, VectorBuilder};
+use rowhash_core::{AmpId, Collation, DataType, HashRange, Interrupt, Value, Values, VectorBuilder};
 use rowhash_plan::logical::SortKey;
 use rowhash_plan::window::{Fraction, Frame, FrameEnd, Pick};
 
 use super::*;
+use crate::host::{Charge, Host};
 use crate::stage::Place;
 
 const TEXT: DataType = DataType::var_char(30);
@@ -186,20 +188,43 @@ impl<'a> Stage<'a> for Collect<'a> {
     }
 }
 
+#[derive(Default)]
+struct Limited {
+    interrupt: Interrupt,
+    bytes: AtomicUsize,
+    bytes_max: usize,
+}
+
+impl Host for Limited {
+    fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
+    fn hold(&self, bytes: usize) -> Result<()> {
+        let is_full = self.bytes.fetch_add(bytes, Relaxed) + bytes > self.bytes_max;
+        if is_full { Err(Error::new(Code::OutOfSpool, "full")) } else { Ok(()) }
+    }
+
+    fn release(&self, bytes: usize) {
+        self.bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    fn on_workers(&self, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()> {
+        work()
+    }
+}
+
 /// For each of `rows`, its number and the value of each call.
 fn run(window: &Window, types: &Columns, rows: &[Row], bytes_max: usize) -> Result<Vec<Row>> {
     let (outputs, collected) = ([vec![ColumnId(0)], window.made()].concat(), Mutex::new(Vec::new()));
-    let held = std::cell::Cell::new(0);
-    let hold = |bytes| {
-        held.set(held.get() + bytes);
-        if held.get() > bytes_max { Err(Error::new(Code::OutOfSpool, "full")) } else { Ok(()) }
-    };
+    let host: Arc<dyn Host> = Arc::new(Limited { bytes_max, ..Limited::default() });
+    let memory = Charge::new(&host);
     let mut stages: Vec<Box<dyn Stage>> = vec![
-        Box::new(WindowRows::new(window, &outputs[..1], types, hold)),
+        Box::new(WindowRows::new(window, &outputs[..1], types, Peak::new(&memory))),
         Box::new(Collect(&outputs, &collected)),
     ];
-    let mut next =
-        Next { stages: &mut stages, place: Place { number: 0, amp: AmpId(0), hashes: HashRange::ALL } };
+    let place = Place { number: 0, feed: 0, amp: AmpId(0), hashes: HashRange::ALL };
+    let mut next = Next { stages: &mut stages, place, interrupt: host.interrupt() };
     // An earlier morsel must leave nothing behind.
     for morsel in [&rows[..rows.len().min(5)], &[], rows] {
         collected.lock().unwrap().clear();
@@ -212,7 +237,7 @@ fn run(window: &Window, types: &Columns, rows: &[Row], bytes_max: usize) -> Resu
             }
             columns.push((ColumnId(at as u32), vector));
         }
-        next.push_columns(columns, morsel.len())?;
+        next.push_columns(&columns, morsel.len())?;
         next.end_morsel()?;
     }
     let mut results = std::mem::take(&mut *collected.lock().unwrap());
