@@ -140,6 +140,7 @@ impl Watch {
                 entry.rows_read += step.rows_read;
                 entry.rows_moved += step.rows_moved;
                 work.add_all(&step.rows_per_amp);
+                work.add_all(&step.read_per_amp);
             }
         });
     }
