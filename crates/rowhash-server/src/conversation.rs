@@ -36,14 +36,16 @@ use self::named::Named;
 use self::settings::Settings;
 use self::statement::{Parsed, Recent, Statement};
 use self::transaction::Savepoint;
-use crate::sqlstate;
 use crate::wire::{Waiting, Wire};
+use crate::{native, sqlstate};
 
 struct Conversation<'a> {
     wire: &'a mut Wire,
     session: &'a mut Session,
     /// As the startup message named it.
     database: &'a str,
+    /// The client is rowhash's own shell, whose simple queries are not routed.
+    is_native: bool,
     settings: Settings,
     statements: Named<Rc<Statement>>,
     portals: Named<Portal>,
@@ -71,6 +73,7 @@ pub fn converse(
     let user = startup.get("user").map_or("", String::as_str);
     let mut conversation = Conversation {
         database: startup.get("database").filter(|name| !name.is_empty()).map_or(user, String::as_str),
+        is_native: native::is_asked(startup),
         settings: Settings::new(&session.state().database),
         wire,
         session,

@@ -94,6 +94,8 @@ impl Tag {
             Activity::Updated(_) | Activity::Deleted(_) | Activity::Merged { .. } => {
                 Self::counted(command, activity.rows())
             }
+            // An inner ET commits nothing.
+            Activity::Ended => Self::plain("END"),
             _ => Self::plain(command),
         }
     }

@@ -115,7 +115,7 @@ impl Conversation<'_> {
             Command::Reset(Some(name)) => self.set(name, &[], false).map(|()| "RESET"),
             Command::Reset(None) => self.reset_settings().map(|()| "RESET"),
             Command::Begin { is_read_only, tag } => self.begin(*is_read_only).map(|()| *tag),
-            Command::Chain { commits, begins_again } => self.chain(*commits, *begins_again),
+            Command::Chain { commits, begins_again } => return self.chain(*commits, *begins_again),
             Command::SetModes { is_read_only, is_for_session } => {
                 self.set_read_only(*is_read_only, *is_for_session).map(|()| "SET")
             }

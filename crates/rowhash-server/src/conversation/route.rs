@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rowhash_core::Result;
 use rowhash_pgcatalog::CatalogQuery;
-use rowhash_sql::{Lexer, Token};
+use rowhash_sql::Lexer;
 
 use super::command::{Command, Declare};
 use crate::copy::Copy;
@@ -37,10 +37,12 @@ pub enum Control {
 impl Route {
     /// `statement` starts with a token, and has no semicolon at its end.
     pub fn of(statement: &str) -> Result<Self> {
-        let mut tokens = Lexer::new(statement);
-        let first = tokens.token();
+        let first = Lexer::new(statement).token();
         if first.is("SELECT") {
             return Ok(Self::of_query(statement));
+        }
+        if first.is_any("INSERT UPDATE DELETE") {
+            return Ok(Self::Engine);
         }
         if first.is("COPY") {
             return Copy::parse(statement).map(|copy| Self::Copy(copy.into()));
@@ -50,7 +52,7 @@ impl Route {
             let query = Self::of_query(&statement[declare.query_offset..]);
             return Ok(Self::Declare(declare, query.into()));
         }
-        if let Some(control) = control(first, tokens) {
+        if let Some(control) = control(statement) {
             return Ok(Self::Control(control));
         }
         Ok(Command::parse(statement)?.map_or_else(|| Self::of_query(statement), Self::Command))
@@ -79,7 +81,15 @@ impl Route {
     }
 }
 
-fn control(first: Token, mut rest: Lexer) -> Option<Control> {
+/// A macro can have an ET.
+pub fn may_commit(statement: &str) -> bool {
+    Lexer::new(statement).token().is_any("COMMIT END ET EXEC EXECUTE DISCARD")
+}
+
+/// `None` for a statement with more than the bare words.
+pub fn control(statement: &str) -> Option<Control> {
+    let mut rest = Lexer::new(statement);
+    let first = rest.token();
     if !first.is_any("BEGIN COMMIT ROLLBACK END BT ET ABORT") {
         return None;
     }

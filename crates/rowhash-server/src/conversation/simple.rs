@@ -10,28 +10,27 @@ use super::Conversation;
 use super::answer::{Answer, Turn};
 use super::perform::Call;
 use super::route::{self, Control, Route};
+use crate::native;
 use crate::sqlstate::placed_after;
 
 impl Conversation<'_> {
     pub(super) fn query(&mut self, text: &str) -> Result<()> {
+        if self.is_native {
+            return native::answer(self.wire, self.session, text);
+        }
         self.statements.remove("");
         self.portals.remove("");
         if let Some(range) = route::only_statement(text) {
-            return self.simple(text, range.clone(), &Route::within(text, range)?, true);
+            return self.simple(text, range, true);
         }
         let ranges = route::statements(text);
         if ranges.is_empty() {
             return self.wire.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new()));
         }
-        let routes = self.routes(text, &ranges)?;
-        for (index, (range, route)) in ranges.iter().zip(&routes).enumerate() {
-            if let Err(error) = self.simple(text, range.clone(), route, index + 1 == ranges.len()) {
-                let skipped = ranges.iter().zip(&routes).skip(index + 1);
-                for (range, _) in
-                    skipped.filter(|(_, route)| matches!(route, Route::Control(Control::Nesting)))
-                {
-                    self.skip(&text[range.clone()], &error);
-                }
+        self.parse_ahead(text, &ranges)?;
+        for (index, range) in ranges.iter().enumerate() {
+            if let Err(error) = self.simple(text, range.clone(), index + 1 == ranges.len()) {
+                ranges[index + 1..].iter().for_each(|range| self.skip(&text[range.clone()], &error));
                 return Err(error);
             }
         }
@@ -39,28 +38,32 @@ impl Conversation<'_> {
     }
 
     /// Nothing may commit if a later statement cannot be parsed, so a request that can commit early is parsed first.
-    fn routes(&self, text: &str, ranges: &[Range<usize>]) -> Result<Vec<Route>> {
-        let routes: Vec<_> =
-            ranges.iter().map(|range| Route::within(text, range.clone())).collect::<Result<_>>()?;
-        if routes.iter().any(|route| matches!(route, Route::Control(_) | Route::Command(_))) {
-            for (range, _) in ranges.iter().zip(&routes).filter(|(_, route)| matches!(route, Route::Engine)) {
+    fn parse_ahead(&self, text: &str, ranges: &[Range<usize>]) -> Result<()> {
+        if !ranges[..ranges.len() - 1].iter().any(|range| route::may_commit(&text[range.clone()])) {
+            return Ok(());
+        }
+        for range in ranges {
+            if let Route::Engine = Route::within(text, range.clone())? {
                 let parsed = self.session.prepare(&text[range.clone()]);
                 parsed.map_err(|error| placed_after(&text[..range.start], error))?;
             }
         }
-        Ok(routes)
+        Ok(())
     }
 
     /// A BT or ET that comes after a failure still says where the user takes the transaction to end.
-    fn skip(&mut self, nesting: &str, error: &Error) {
-        self.session.abandon(error);
-        self.session.interrupt().clear();
-        _ = self.session.start_text(nesting);
+    fn skip(&mut self, statement: &str, error: &Error) {
+        if route::control(statement) == Some(Control::Nesting) {
+            self.session.abandon(error);
+            self.session.interrupt().clear();
+            _ = self.session.start_text(statement);
+        }
     }
 
-    fn simple(&mut self, text: &str, range: Range<usize>, route: &Route, is_last: bool) -> Result<()> {
-        let call = Call::of(&text[range.clone()]);
-        let outcome = self.timed(|this| this.perform(route, &call).and_then(|()| this.send_answers(is_last)));
+    fn simple(&mut self, text: &str, range: Range<usize>, is_last: bool) -> Result<()> {
+        let (route, call) = (Route::within(text, range.clone())?, Call::of(&text[range.clone()]));
+        let outcome =
+            self.timed(|this| this.perform(&route, &call).and_then(|()| this.send_answers(is_last)));
         outcome.map_err(|error| placed_after(&text[..range.start], error))?;
         self.wire.flush_if_full()
     }

@@ -6,7 +6,7 @@ use rowhash_core::{Code, Error, Result};
 use rowhash_engine::Status;
 
 use super::Conversation;
-use super::answer::{Answer, Tag};
+use super::answer::Answer;
 use super::extended::Life;
 use super::perform::Call;
 use super::route::Route;
@@ -73,22 +73,25 @@ impl Conversation<'_> {
         if self.session.status() != Status::Failed {
             return self.start_engine(call);
         }
-        self.start_quietly("ROLLBACK")?;
-        self.answers.push_back(Answer::Done(Tag::plain("ROLLBACK")));
+        self.start_engine(&Call::of("ROLLBACK"))?;
         self.notify(true, "an earlier failure rolled this transaction back, so nothing was committed")
     }
 
-    pub(super) fn chain(&mut self, commits: bool, begins_again: bool) -> Result<&'static str> {
+    pub(super) fn chain(&mut self, commits: bool, begins_again: bool) -> Result<Answer> {
         if begins_again {
             self.need_transaction("AND CHAIN")?;
         }
         let is_read_only = self.settings.is_read_only();
-        let ending = if commits && self.session.status() != Status::Failed { "COMMIT" } else { "ROLLBACK" };
-        self.start_quietly(ending)?;
+        if commits {
+            self.commit(&Call::of("COMMIT"))?
+        } else {
+            self.start_engine(&Call::of("ROLLBACK"))?
+        }
+        let answer = self.answers.pop_front().expect("each statement has an answer");
         if begins_again {
             self.begin(Some(is_read_only))?;
         }
-        Ok(ending)
+        Ok(answer)
     }
 
     pub(super) fn need_transaction(&self, what: &str) -> Result<()> {
