@@ -10,6 +10,7 @@ mod eval;
 mod expr;
 mod fold;
 mod functions;
+pub mod input;
 mod kernel;
 pub mod moments;
 mod scalar;

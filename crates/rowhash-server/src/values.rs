@@ -13,14 +13,14 @@ use std::ops::Range;
 use bytes::BytesMut;
 use rowhash_core::temporal::{DAY, IntervalType, Unit};
 use rowhash_core::{Code, DataType, Error, Result, Vector};
+use rowhash_expr::input::{ANY_TEXT, quoted};
 
-pub(crate) use self::encoder::Encoder;
+pub(crate) use self::encoder::{Encoder, tuple};
 pub(crate) use self::output::Output;
 pub use self::parameter::{declared_type, parameter};
 
 /// 2000-01-01, from which PostgreSQL counts, as one of our day numbers.
 const EPOCH_DAY: i64 = 10_957;
-const ANY_TEXT: DataType = DataType::var_char(DataType::LENGTH_MAX);
 
 /// Appends a DataRow message for each of `rows`. There is an `are_binary` for each column.
 pub fn write_rows(
@@ -33,7 +33,7 @@ pub fn write_rows(
     let encoders = Encoder::for_chunk(columns, |column| are_binary[column], chunk, rows.clone())?;
     let mut out = Output::new(out);
     for row in rows {
-        out.message(b'D', |out| encoder::tuple(&encoders, row, out));
+        out.message(b'D', |out| tuple(&encoders, row, out));
     }
     Ok(())
 }
@@ -88,11 +88,4 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 #[cold]
 pub(crate) fn not_utf8(byte: u8) -> Error {
     Error::new(Code::Untranslatable, format!("the text is not UTF-8: it has the byte {byte:#04X}"))
-}
-
-/// A client's text in quotes for a message, on one line and cut short if it is long.
-pub(crate) fn quoted(text: &[u8]) -> String {
-    const BYTES_MAX: usize = 60;
-    let shown = String::from_utf8_lossy(&text[..text.len().min(BYTES_MAX)]);
-    format!("{shown:?}{}", if text.len() > BYTES_MAX { "..." } else { "" })
 }

@@ -204,7 +204,8 @@ impl Read {
                     let precisions = [18, DataType::PRECISION_MAX].into_iter().filter(move |&it| it >= scale);
                     precisions.map(move |precision| DataType::Decimal { precision, scale })
                 });
-                (wanted.into_iter().chain(own))
+                // Written decimals count even as zeros: 7 / 2.0 is not 7 / 2.
+                (wanted.filter(|to| to.scale() >= Some(scales[0])).into_iter().chain(own))
                     .find_map(|to| {
                         exact(
                             number.held(to.scale().filter(|&it| needed <= it.into())?, Rounding::Truncate)?,

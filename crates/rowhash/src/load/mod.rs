@@ -5,7 +5,6 @@
 
 mod batches;
 mod columns;
-mod convert;
 mod delimited;
 mod infer;
 mod parquet;
@@ -18,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rayon::prelude::*;
 use rowhash_core::{Code, Error, Result, TableDef};
 use rowhash_engine::{Database, Loaded};
+use rowhash_expr::input::{self as convert, quoted};
 
 pub use self::batches::load_batches;
 use self::delimited::DelimitedFile;
@@ -138,12 +138,4 @@ fn open(path: &Path) -> Result<File> {
 
 fn bad_input(message: impl Into<String>) -> Error {
     Error::new(Code::BadInput, message)
-}
-
-/// A file's text in quotes for a message, on one line and cut short if it is long.
-fn quoted(text: &[u8]) -> String {
-    const CHARACTERS_MAX: usize = 60;
-    let text = String::from_utf8_lossy(text);
-    let shown: String = text.chars().take(CHARACTERS_MAX).collect();
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
 }

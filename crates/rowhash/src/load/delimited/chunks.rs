@@ -6,8 +6,9 @@
 use std::io::Read;
 use std::path::Path;
 
-use memchr::{memchr, memchr_iter, memrchr2};
+use memchr::{memchr, memrchr2};
 use rowhash_core::{Code, Error, Result};
+use rowhash_expr::input::line_breaks;
 
 /// Small enough that a chunk and its fields stay in cache while each column is converted.
 pub const CHUNK_BYTES: usize = 1 << 20;
@@ -107,13 +108,5 @@ pub fn closing_quote(bytes: &[u8], opening: usize) -> Option<usize> {
             return Some(at);
         }
         at += 2;
-    }
-}
-
-/// Counts LFs, or CRs in a text whose lines end with those alone.
-pub fn line_breaks(bytes: &[u8]) -> u64 {
-    match memchr_iter(b'\n', bytes).count() {
-        0 => memchr_iter(b'\r', bytes).count() as u64,
-        count => count as u64,
     }
 }

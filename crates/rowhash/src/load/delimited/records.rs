@@ -7,8 +7,9 @@ use std::path::Path;
 
 use memchr::memchr;
 use rowhash_core::{Error, Result};
+use rowhash_expr::input::{find_any, line_breaks};
 
-use super::chunks::{Chunk, Separator, closing_quote, line_breaks};
+use super::chunks::{Chunk, Separator, closing_quote};
 use crate::load::bad_input;
 
 /// A stretch of the chunk.
@@ -58,7 +59,7 @@ impl<'a> Records<'a> {
             let end = if self.chunk.bytes.get(at) == Some(&b'"') {
                 self.read_quoted(at, fields)?
             } else {
-                let end = field_end(&self.chunk.bytes, at, delimiter);
+                let end = find_any(&self.chunk.bytes, at, [delimiter, b'\n', b'\r']);
                 fields.push(Field {
                     start: at as u32,
                     len: if end == at { Field::NULL } else { (end - at) as u32 },
@@ -144,22 +145,4 @@ impl<'a> Records<'a> {
         .hint("Close each quoted field, and double any quote inside it.")
         .within(self.place(field))
     }
-}
-
-/// The first delimiter or line break from `at` on, found eight bytes at a time. Fields are too short
-/// to repay a call to `memchr`.
-#[inline]
-fn field_end(bytes: &[u8], mut at: usize, delimiter: u8) -> usize {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let ends = [delimiter, b'\n', b'\r'];
-    while let Some(&word) = bytes[at..].first_chunk() {
-        // A byte that equals an end becomes zero. The lowest flag marks the first such byte.
-        let flags = ends.map(|end| u64::from_le_bytes(word) ^ (ONES * u64::from(end)));
-        let flags = flags.iter().fold(0, |all, word| all | (word.wrapping_sub(ONES) & !word)) & (ONES << 7);
-        if flags != 0 {
-            return at + flags.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|byte| !ends.contains(byte)).count()
 }

@@ -1,13 +1,13 @@
-//! Turns a file's values into a column's type.
+//! What `rowhash load` and COPY share: scanning their input, and turning its values into a column's type.
 //!
 //! Invariant: no value is cut, rounded or padded. One that would be is an error that has its row.
 
 use memchr::{memchr, memchr_iter};
 use rowhash_core::vector::Pool;
 use rowhash_core::{Code, ColumnDef, DataType, Error, Result, Values, Vector};
-use rowhash_expr::{cast_for_column, cast_lossless};
 
-use super::{bad_input, quoted};
+use crate::kernel::texts;
+use crate::{cast_for_column, cast_lossless};
 
 pub const ANY_TEXT: DataType = DataType::var_char(DataType::LENGTH_MAX);
 
@@ -31,21 +31,26 @@ pub fn from_text<'a>(
         let values = Values::Text(bytes.collect::<Result<Pool>>()?.into());
         return from_typed(Vector { values, nulls }, to, column);
     }
+    from_texts(&Vector { values: Values::Text(pool.into()), nulls }, column)
+}
+
+/// Reads text whose NULLs are known, and whose pool has an entry for each row. The column does not hold bytes.
+pub fn from_texts(fields: &Vector, column: &ColumnDef) -> Result<Vector> {
+    let to = column.data_type;
     if to.is_numeric() {
-        refuse_lone_commas(&pool)?;
+        refuse_lone_commas(&texts(fields).pool)?;
     }
-    let texts = Vector { values: Values::Text(pool.into()), nulls };
     let or_later = |first: Error| move |second| std::cmp::max_by_key(second, first, Error::row);
-    let mut read = cast_for_column(&texts, ANY_TEXT, column);
+    let mut read = cast_for_column(fields, ANY_TEXT, column);
     // Files from other tools have plain numbers, whatever FORMAT the column declares. The cast itself
     // takes ISO dates and times.
     if column.attributes.format.is_some() && to.is_numeric() {
-        read = read.or_else(|error| cast_lossless(&texts, ANY_TEXT, to).map_err(or_later(error)));
+        read = read.or_else(|error| cast_lossless(fields, ANY_TEXT, to).map_err(or_later(error)));
     }
     // Spreadsheets and data frames write a date as its midnight.
     if to == DataType::Date {
         let through = DataType::Timestamp { precision: 6, zoned: false };
-        let midnights = || cast_lossless(&cast_lossless(&texts, ANY_TEXT, through)?, through, to);
+        let midnights = || cast_lossless(&cast_lossless(fields, ANY_TEXT, through)?, through, to);
         read = read.or_else(|error| midnights().map_err(or_later(error)));
     }
     read
@@ -61,7 +66,7 @@ pub fn from_typed(vector: Vector, from: DataType, column: &ColumnDef) -> Result<
             if let Some(row) = present.find(|&row| texts.get(row).len() != length as usize) {
                 let message =
                     format!("a value of length {} does not fill {to} exactly", texts.get(row).len());
-                return Err(bad_input(message).at_row(row));
+                return Err(Error::new(Code::BadInput, message).at_row(row));
             }
             cast_for_column(&vector, from, column)
         }
@@ -71,7 +76,7 @@ pub fn from_typed(vector: Vector, from: DataType, column: &ColumnDef) -> Result<
         (Values::Text(texts), _) if !(from.is_text() && to.is_text()) => {
             // Some writers store text as plain binary.
             if let Some(row) = present.find(|&row| str::from_utf8(texts.get(row)).is_err()) {
-                return Err(bad_input("the bytes are not UTF-8 text").at_row(row));
+                return Err(Error::new(Code::BadInput, "the bytes are not UTF-8 text").at_row(row));
             }
             from_text(
                 texts.iter().enumerate().map(|(row, text)| (!vector.is_null(row)).then_some(text)),
@@ -145,4 +150,37 @@ fn hex(text: &[u8]) -> Result<Vec<u8>> {
     let refusal =
         || Error::new(Code::BadCharacterInColumn, format!("{} is not pairs of hex digits", quoted(text)));
     pairs.collect::<Option<_>>().ok_or_else(refusal)
+}
+
+/// A file's text in quotes for a message, on one line and cut short if it is long.
+pub fn quoted(text: &[u8]) -> String {
+    const CHARACTERS_MAX: usize = 60;
+    let text = String::from_utf8_lossy(text);
+    let shown: String = text.chars().take(CHARACTERS_MAX).collect();
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}
+
+/// The place of the first of `ends` from `at` on, or the length. It is found eight bytes at a time. Fields are
+/// too short to repay a call to `memchr`.
+#[inline(always)]
+pub fn find_any<const COUNT: usize>(bytes: &[u8], mut at: usize, ends: [u8; COUNT]) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    while let Some(&word) = bytes[at..].first_chunk() {
+        // A byte that equals an end becomes zero. The lowest flag marks the first such byte.
+        let flags = ends.map(|end| u64::from_le_bytes(word) ^ (ONES * u64::from(end)));
+        let flags = flags.iter().fold(0, |all, word| all | (word.wrapping_sub(ONES) & !word)) & (ONES << 7);
+        if flags != 0 {
+            return at + flags.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes[at..].iter().take_while(|byte| !ends.contains(byte)).count()
+}
+
+/// Counts LFs, or CRs in a text whose lines end with those alone.
+pub fn line_breaks(bytes: &[u8]) -> u64 {
+    match memchr_iter(b'\n', bytes).count() {
+        0 => memchr_iter(b'\r', bytes).count() as u64,
+        count => count as u64,
+    }
 }
