@@ -66,7 +66,7 @@ pub fn authenticate(wire: &mut Wire, link: &Link, shared: &Shared, startup: &Sta
     if stored(user) != real {
         return Err(refuse("the password has just changed"));
     }
-    let session = session?;
+    let session = session.inspect_err(|error| _ = refuse(&quoted(&error.parts().0)))?;
     ask(wire, Authentication::SASLFinal(signature.into()))?;
     Ok(session)
 }

@@ -8,6 +8,7 @@ use rowhash_core::{Code, Error, Result};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use x509_parser::certificate::X509Certificate;
 use x509_parser::oid_registry as oid;
 use x509_parser::signature_algorithm::SignatureAlgorithm;
@@ -41,19 +42,20 @@ impl Tls {
         let binding = binding_hash(&own).map(|hash| digest::digest(hash, &chain[0]).as_ref().to_vec());
         #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
         let provider = rustls::crypto::ring::default_provider();
+        let signer = provider.key_provider.load_private_key(secret).map_err(|_| {
+            bad(format!("cannot use the key in {key}"))
+                .hint("Use RSA of 2,048 to 4,096 bits, ECDSA P-256 or P-384, or Ed25519.")
+        })?;
+        // rustls's own check refuses the version 1 certificates that `openssl x509 -req` makes.
+        if signer.public_key().is_some_and(|public| *public != *own.public_key().raw) {
+            return Err(bad(format!("the key in {key} is not the key of the certificate in {certificate}"))
+                .hint("The server's own certificate comes first in its file."));
+        }
         let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-            .map_err(|cause| match cause {
-                rustls::Error::InconsistentKeys(_) => {
-                    bad(format!("the key in {key} is not the key of the certificate in {certificate}"))
-                        .hint("The server's own certificate comes first in its file.")
-                }
-                _ => bad(format!("cannot use {certificate} with {key}: {cause}")).hint(
-                    "Use an X.509 version 3 certificate, with a key that is RSA of 2,048 to 4,096 bits, \
-                     ECDSA P-256 or P-384, or Ed25519.",
-                ),
-            })?;
+            .map_err(|cause| Error::new(Code::Internal, format!("cannot set up TLS: {cause}")))?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, signer))));
         config.alpn_protocols = vec![ALPN.to_vec()];
         // As in PostgreSQL, no session is resumed, so a client always sees the certificate that it binds to.
         config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});

@@ -54,7 +54,10 @@ pub fn start() -> Result<Log> {
     // Libraries may log a request's text, and so a password.
     let ours = Targets::new().with_target("rowhash", level);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(ours));
-    std::panic::set_hook(Box::new(|panic| tracing::error!("{:?}", panic.to_string())));
+    // So may a panic's message, which only the client that caused it is shown.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(place = panic.location().map(tracing::field::display), "internal error");
+    }));
     Ok(Log { queue, ended })
 }
 
