@@ -16,7 +16,7 @@ use rowhash_sql::ast::Statement;
 
 pub use self::open::{Description, Status};
 use crate::monitor::Watch;
-use crate::prepared::RequestCache;
+use crate::prepared::{RequestCache, Shapes};
 use crate::transaction::{Context, Transaction, clock};
 use crate::{Activity, Client, Database, Load, Outcome};
 
@@ -26,6 +26,7 @@ pub struct Session {
     pub(crate) context: Context,
     pub(crate) database: Database,
     pub(crate) recent: RequestCache,
+    pub(crate) shapes: Shapes,
     /// The bodies of recent macros, by the text of their definitions.
     pub(crate) macros: RequestCache,
     /// The kind of statement that gave each reply of the last start.
@@ -45,8 +46,6 @@ pub struct Session {
     has_failed: bool,
     /// The transaction has run DDL.
     has_defined: bool,
-    /// How many of the transaction's statements and loads have changed something.
-    changes: u64,
 }
 
 /// A session whose transaction is with a load, and must outlast it. It counts as failed unless that gives it back.
@@ -76,7 +75,7 @@ impl Session {
             commands: Vec::new(),
             open: None,
             streaming: None,
-            changes: 0,
+            shapes: Shapes::default(),
             transaction: None,
             depth: 0,
             has_failed: false,
@@ -102,10 +101,9 @@ impl Session {
         let is_lent = self.in_transaction() || self.open.is_some();
         self.transaction()?;
         self.check_writable("a load")?;
-        let Self { database, transaction: slot, has_failed, changes, .. } = self;
+        let Self { database, transaction: slot, has_failed, .. } = self;
         let transaction = slot.take().expect("a transaction was just started");
         *has_failed = is_lent;
-        *changes += u64::from(is_lent);
         Load::start(database, transaction, is_lent.then_some(Loan { slot, has_failed }), table)
     }
 
@@ -127,7 +125,7 @@ impl Session {
 
     /// Ends what lasts only as long as a transaction.
     fn forget_transaction(&mut self) {
-        (self.has_defined, self.changes) = (false, 0);
+        self.has_defined = false;
         if !self.context.session.query_band[1].is_empty() {
             Arc::make_mut(&mut self.context.session).query_band[1].clear();
         }
@@ -165,8 +163,8 @@ impl Session {
     pub fn reset(&mut self) {
         self.drop_temporary_tables();
         self.context.session = self.logon.clone();
-        self.end_statement();
-        (self.recent, self.macros) = Default::default();
+        self.settle_settings();
+        (self.recent, self.shapes, self.macros) = Default::default();
     }
 
     /// Drops its volatile tables and its rows of global temporary ones. It commits nothing: a transaction
@@ -174,18 +172,6 @@ impl Session {
     pub fn drop_temporary_tables(&mut self) {
         self.fail();
         self.context.workspace = Arc::default();
-    }
-
-    /// Must be told of each statement that has ended without a result.
-    pub(crate) fn note(&mut self, activity: Activity) {
-        use Activity::*;
-        let changes = match activity {
-            Inserted(_) | Updated(_) | Deleted(_) | Merged { .. } => activity.rows() > 0,
-            Begun | Ended | Committed | RolledBack | Locked | SessionSet | NoEffect => false,
-            _ => true,
-        };
-        self.changes += u64::from(changes);
-        self.context.watch.count(Some(activity), activity.rows());
     }
 
     fn fail(&mut self) {

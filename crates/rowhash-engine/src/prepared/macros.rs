@@ -30,7 +30,7 @@ impl<'a> Calls<'a> {
 
     pub fn add(&mut self, session: &mut Session, statement: &Statement, reply: Reply) {
         if let Reply::Done(activity) = reply {
-            session.note(activity);
+            session.context.watch.count(Some(activity), activity.rows());
         }
         session.commands.push(statement.command());
         self.replies.push(reply);

@@ -11,6 +11,7 @@ mod parameter;
 mod plans;
 mod row;
 mod scalar;
+mod shape;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub use self::parameter::Parameter;
 use self::plans::Plans;
 pub use self::row::{FromValue, Row};
 pub use self::scalar::{Date, Decimal};
+pub(crate) use self::shape::Shapes;
 use crate::statement::{evaluate, until_current};
 use crate::{Activity, Outcome, Reply, ResultSet, Session};
 

@@ -12,6 +12,7 @@ use rowhash_exec::Lookup;
 use rowhash_plan::{Action, SessionState};
 use rowhash_sql::ast::Statement;
 
+use super::shape::fit::Fit;
 use crate::statement::Plan;
 use crate::transaction::Transaction;
 use crate::{Reply, ResultSet, dml};
@@ -57,6 +58,8 @@ pub struct Kept {
     sizes: Vec<(TableId, usize)>,
     plan: Plan,
     runner: Runner,
+    /// Found when a shape first asks.
+    fit: Option<Fit>,
 }
 
 /// What is built for a plan's first execution and serves the rest.
@@ -120,7 +123,7 @@ impl Kept {
                 _ => Runner::General,
             };
             let basis = Basis { version: plan.version, ..Basis::of(transaction) };
-            Ok(Self { types: types.to_vec(), basis, sizes, plan, runner })
+            Ok(Self { types: types.to_vec(), basis, sizes, plan, runner, fit: None })
         })
     }
 
@@ -134,6 +137,11 @@ impl Kept {
 
     pub fn action(&self) -> &Action {
         &self.plan.bound.action
+    }
+
+    pub fn fit(&mut self) -> &mut Fit {
+        let Self { plan, fit, .. } = self;
+        fit.get_or_insert_with(|| Fit::of(plan, plan.program.as_ref().and_then(Lookup::new).is_some()))
     }
 
     /// Those of its result, if it has one.

@@ -10,6 +10,7 @@ use rowhash_plan::SessionState;
 
 use super::rolled_back;
 use crate::database::catch_panic;
+use crate::transaction::{Context, Transaction};
 use crate::{Cursor, Outcome, Parameter, Prepared, Reply, Session, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +81,15 @@ impl Session {
     /// Must be called after each statement of a request. What was set before a COMMIT outlasts a later failure.
     pub(crate) fn end_statement(&mut self) {
         if self.transaction.is_none() {
-            self.open.iter_mut().for_each(|before| before.clone_from(&self.context.session));
+            self.settle_settings();
+        }
+    }
+
+    pub(super) fn settle_settings(&mut self) {
+        let Context { session, watch, .. } = &self.context;
+        if let Some(before) = self.open.as_mut().filter(|before| !Arc::ptr_eq(before, session)) {
+            *before = session.clone();
+            watch.follow(session);
         }
     }
 
@@ -125,6 +134,7 @@ impl Session {
             self.attempt(|session| if session.has_failed { Err(rolled_back()) } else { session.commit() })?;
             self.streaming = None;
         }
+        self.settle_settings();
         self.open = None;
         match self.streaming {
             Some(_) => self.context.watch.set_state(State::Idle),
@@ -136,7 +146,7 @@ impl Session {
     /// Gives up the locks of an open request that has only read, outside an explicit transaction. Its cursors
     /// stay readable. Call it before waiting for a client, when no more statements will follow.
     pub fn release(&mut self) {
-        if self.depth == 0 && self.changes == 0 {
+        if self.depth == 0 && self.changes() == 0 {
             self.transaction = None;
         }
     }
@@ -159,7 +169,7 @@ impl Session {
 
     /// Grows whenever the transaction changes anything, and starts again at 0 with the next one.
     pub fn changes(&self) -> u64 {
-        self.changes
+        self.transaction.as_ref().map_or(0, Transaction::changes)
     }
 
     pub fn status(&self) -> Status {

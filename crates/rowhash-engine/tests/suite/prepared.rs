@@ -198,8 +198,8 @@ fn a_primary_index_request_needs_none_of_the_databases_threads() -> Result<()> {
 }
 
 #[test]
-fn a_value_of_the_indexs_kind_is_looked_up_and_any_other_still_finds_its_row() -> Result<()> {
-    let cases: [(_, _, Parameter, _); 12] = [
+fn a_value_that_one_key_equals_is_looked_up_and_any_other_still_finds_its_row() -> Result<()> {
+    let cases: [(_, _, Parameter, _); 16] = [
         ("INTEGER", "7", 7_i64.into(), true),
         ("INTEGER", "7", 7_usize.into(), true),
         ("BIGINT", "-7", (-7_i8).into(), true),
@@ -209,9 +209,13 @@ fn a_value_of_the_indexs_kind_is_looked_up_and_any_other_still_finds_its_row() -
         ("CHAR(5)", "'ab'", "AB ".into(), true),
         ("BYTE(2)", "'6162'XB", b"ab".into(), true),
         ("DATE", "DATE '2024-02-29'", Date::new(2024, 2, 29)?.into(), true),
-        ("INTEGER", "7", 7.0.into(), false),
-        ("INTEGER", "7", "7".into(), false),
-        ("INTEGER", "7", Decimal::new(70, 1)?.into(), false),
+        ("INTEGER", "7", 7.0.into(), true),
+        ("INTEGER", "7", "7".into(), true),
+        ("INTEGER", "7", Decimal::new(70, 1)?.into(), true),
+        ("BIGINT", "7", "7".into(), true),
+        ("DATE", "DATE '2024-02-29'", "2024-02-29".into(), true),
+        ("BIGINT", "7", 7.0.into(), false),
+        ("CHAR(5)", "'7'", 7.into(), false),
     ];
     for (data_type, stored, value, is_looked_up) in cases {
         let (_, mut session) =
