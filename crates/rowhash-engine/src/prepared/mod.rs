@@ -195,13 +195,6 @@ impl Session {
         let is_exact = self.context.session.exact;
         self.database.plan(|| {
             let statements = rowhash_sql::parse_with_sizes(request, is_exact, &mut sizes)?;
-            if !sizes.0.is_empty()
-                && statements.iter().any(|it| matches!(it, Statement::Define(_) | Statement::Using(_)))
-            {
-                let message =
-                    "a number of rows cannot be ? or $n in a request that has a view, a macro or USING";
-                return Err(Error::new(Code::ParameterCount, message));
-            }
             let count = match &statements[..] {
                 [Statement::Using(using)] => using.parameters.len(),
                 _ => rowhash_sql::parameter_count(request)?,

@@ -287,7 +287,13 @@ fn a_number_of_rows_can_be_a_parameter() -> Result<()> {
     assert_eq!(run(params![0, 0, 0])?, "");
     assert_eq!(code(run(params![0, -1, 0])), Some(Code::BadInput));
     assert_eq!(code(run(params![0, 1, Decimal::new(15, 1)?])), Some(Code::BadInput));
-    assert_eq!(code(session.prepare("CREATE VIEW v AS SELECT TOP ? k FROM t")), Some(Code::ParameterCount));
+    for stored in [
+        "CREATE VIEW v AS SELECT TOP ? k FROM t",
+        "CREATE MACRO m AS (SELECT k FROM t LIMIT $1;)",
+        "USING (a INTEGER) SELECT k FROM t LIMIT $2",
+    ] {
+        assert_eq!(code(session.prepare(stored)), Some(Code::Syntax), "{stored}");
+    }
     Ok(())
 }
 
@@ -395,7 +401,8 @@ fn a_plan_made_for_other_literals_gives_what_a_fresh_one_does() {
             rows.sort();
             format!("{:?} {:?} {rows:?}", result.columns, result.formats)
         }
-        other => format!("{other:?}"),
+        Ok(other) => format!("{other:?}"),
+        Err(error) => error.to_string(),
     };
     for seed in (first_seed()..).take(setting("ROWHASH_LITERAL_SEEDS").unwrap_or(2)) {
         let mut random = Rng::with_seed(seed);

@@ -181,7 +181,7 @@ fn databases_views_macros_and_comments_outlast_the_process_and_passwords_do_not(
         Database::open(directory.path(), &Options { manual_maintenance: true, ..options(2, AMPLE_MEMORY) })
             .unwrap()
     };
-    let request = "CREATE USER d AS PERM = 0 PASSWORD = swordfish; DATABASE d; CREATE TABLE t (k INTEGER);
+    let request = "CREATE USER d AS PERM = 1e6 PASSWORD = swordfish; DATABASE d; CREATE TABLE t (k INTEGER);
                    INSERT INTO t VALUES (4); CREATE VIEW v AS SELECT * FROM t; COMMENT ON v 'said';
                    CREATE MACRO m (n INTEGER DEFAULT 3) AS (SELECT k * :n FROM v;);
                    CREATE VIEW gone AS SELECT 1 AS k; DROP VIEW gone";
@@ -281,7 +281,7 @@ fn a_load_finds_its_database_in_the_table_s_name() {
     let named =
         |name: &str| TableDef { name: name.into(), ..table(TableKind::Multiset, &[DataType::Integer]) };
     assert_eq!(load(&database, &named("d.t"), &[]).unwrap_err().code(), Code::NoSuchDatabase);
-    database.session().execute("CREATE DATABASE d AS PERM = 0").unwrap();
+    database.session().execute("CREATE DATABASE d AS PERM = 1e6").unwrap();
     for name in ["d.t", "D.T", "dbc.d.u"] {
         load(&database, &named(name), &[vec![int(1)]]).unwrap();
     }
@@ -292,7 +292,7 @@ fn a_load_finds_its_database_in_the_table_s_name() {
 fn a_repeated_request_follows_what_another_session_redefines() {
     let database = database(3, AMPLE_MEMORY);
     let (mut reader, mut owner) = (database.session(), database.session());
-    let setup = "CREATE DATABASE d AS PERM = 0; CREATE TABLE d.t (k INTEGER); INSERT INTO d.t VALUES (1); \
+    let setup = "CREATE DATABASE d AS PERM = 1e6; CREATE TABLE d.t (k INTEGER); INSERT INTO d.t VALUES (1); \
         CREATE VIEW d.v AS SELECT k FROM d.t; CREATE MACRO d.m AS (SELECT k FROM d.v;)";
     owner.execute(setup).unwrap();
     reader.execute("CREATE VOLATILE TABLE mine (k INTEGER)").unwrap();

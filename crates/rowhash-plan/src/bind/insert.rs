@@ -55,6 +55,7 @@ impl<'a> Binder<'a> {
                 let (plan, selected) = self.select(query)?.unordered();
                 lineup.check_width(selected.len(), query.at)?;
                 let values = lineup.row(|place, column| {
+                    self.expect(&self.columns.expr(selected[place].column), column.data_type);
                     self.assign(selected[place].expr(&self.columns), column, query.at)
                 })?;
                 Modify::bulk(table, self.rows_of(plan, names().zip(values))?, exact)
