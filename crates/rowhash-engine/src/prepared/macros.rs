@@ -40,7 +40,7 @@ impl<'a> Calls<'a> {
     pub fn compute_last(&mut self) -> Result<()> {
         let is_pending = |reply: &mut Reply| matches!(reply, Reply::Rows(cursor) if !cursor.is_computed());
         if let Some(Reply::Rows(cursor)) = self.replies.pop_if(is_pending) {
-            self.replies.push(Reply::Rows(cursor.collect()?.into()));
+            self.replies.push(Reply::Rows(cursor.computed()?));
         }
         Ok(())
     }
