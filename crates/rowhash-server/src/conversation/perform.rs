@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 
+use pgwire::messages::data::{DataRow, FieldDescription};
 use rowhash_core::Result;
 use rowhash_engine::{Activity, Parameter, Prepared, Reply};
-use rowhash_pgcatalog::{Argument, Asker};
+use rowhash_pgcatalog::{Argument, Asker, CatalogQuery};
 
 use super::Conversation;
 use super::answer::{Answer, Rows, Tag};
 use super::command::Command;
 use super::route::{Control, Route};
+use crate::copy::Copy;
 use crate::sqlstate::placed_after;
 
 /// A statement, and what a Bind message gave it.
@@ -40,12 +42,12 @@ impl Conversation<'_> {
             Route::Engine | Route::Control(_) => self.start_engine(call)?,
             Route::Catalog(query) => {
                 self.session.open(call.text);
-                let (fields, rows) = self.ask(|asker| query.run(asker, call.arguments, call.formats))?;
+                let (fields, rows) = self.run_catalog(query, call.arguments, call.formats)?;
                 self.answers.push_back(Answer::Rows(Rows::listed(fields, rows, "SELECT")));
             }
             Route::Copy(copy) => {
                 self.session.open(call.text);
-                let count = copy.run(self.wire, self.session)?;
+                let count = self.copy(copy)?;
                 self.answers.push_back(Answer::Done(Tag::counted("COPY", count)));
             }
             Route::Command(command) => {
@@ -100,6 +102,23 @@ impl Conversation<'_> {
         })?;
         self.answers.clear();
         Ok(())
+    }
+
+    /// ADBC wraps every query in a COPY, those on the catalog too.
+    fn copy(&mut self, copy: &Copy) -> Result<u64> {
+        let listed = copy.query().and_then(|(text, format)| Some((CatalogQuery::recognize(text)?, format)));
+        let Some((query, format)) = listed else { return copy.run(self.wire, self.session) };
+        let (fields, rows) = self.run_catalog(&query, &[], &[format])?;
+        copy.send_listed(&fields, &rows, self.wire)
+    }
+
+    fn run_catalog(
+        &mut self,
+        query: &CatalogQuery,
+        arguments: &[Argument],
+        formats: &[i16],
+    ) -> Result<(Vec<FieldDescription>, Vec<DataRow>)> {
+        self.ask(|asker| query.run(asker, arguments, formats))
     }
 
     pub(super) fn ask<T>(&mut self, question: impl FnOnce(&Asker) -> Result<T>) -> Result<T> {
