@@ -2,7 +2,8 @@
 //!
 //! PostgreSQL's forms lose a time's zone, an interval's fields, a column's FORMAT and most of what a statement
 //! did. So a client that starts with [`OPTION`] gets the engine's own [`Part`]s, in Base64, as the rows of one
-//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from the two below.
+//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from the two below,
+//! which start as no SQL can.
 //!
 //! Invariant: the client sends no parts, so the server has nothing more to distrust.
 
@@ -24,9 +25,9 @@ use crate::wire::Wire;
 /// The startup packet's `options`. The parts have no stable form, so both ends must be of one version.
 pub const OPTION: &str = concat!("-c rowhash.native=", env!("CARGO_PKG_VERSION"));
 /// The request that only asks whether a transaction is open.
-pub const STATUS: &str = "\\status";
+pub const STATUS: &str = "\u{1}status";
 /// Followed by a name, the request for a [`Target`]. It must come outside a transaction.
-pub const TARGET: &str = "\\target ";
+pub const TARGET: &str = "\u{1}target ";
 
 const TEXT_OID: u32 = 25;
 const ROW_BYTES_MAX: usize = 3 << 18;
@@ -37,7 +38,7 @@ pub struct Target {
     pub database: String,
     pub name: String,
     pub columns: Vec<ColumnDef>,
-    /// For each column, as of now.
+    /// For each column, its DEFAULT as of now, or else NULL.
     pub defaults: Vec<Value>,
     /// Whether it can refuse a row whose values have the right types, by that row alone.
     pub has_rules: bool,
@@ -98,11 +99,14 @@ fn target(session: &mut Session, name: &str) -> Result<Target> {
     let load = session.load(name)?;
     let table = load.table();
     let has_not_null = table.columns.iter().any(|column| !column.nullable);
+    let default = |(position, column): (usize, &ColumnDef)| {
+        if column.default.is_some() { load.default(position) } else { Ok(Value::Null) }
+    };
     Ok(Target {
         database: table.database.clone(),
         name: table.name.clone(),
         columns: table.columns.clone(),
-        defaults: (0..table.columns.len()).map(|position| load.default(position)).collect::<Result<_>>()?,
+        defaults: table.columns.iter().enumerate().map(default).collect::<Result<_>>()?,
         has_rules: has_not_null || !table.checks.is_empty() || !table.partitioning.is_empty(),
     })
 }

@@ -7,6 +7,7 @@
 //! | Give it values | [`Session::prepare`], then [`Session::run`] or [`Session::query`] with [`params!`] |
 //! | Read a result | [`ResultSet::iter`] for rows, or [`ResultSet::to_arrow`] for batches |
 //! | Add many rows | [`load_batches`] for Arrow, or [`load_files`] for CSV and Parquet |
+//! | Use a server instead | [`Remote::connect`] |
 //!
 //! ```
 //! use rowhash::{Database, Date, Decimal, Options, params};
@@ -52,9 +53,13 @@
 //! ```
 
 mod load;
+mod remote;
+#[doc(hidden)]
+pub mod text;
 pub mod tpch;
 
 pub use load::{LoadOptions, LoadReport, load_batches, load_files};
+pub use remote::{Remote, Url};
 pub use rowhash_core::{BucketBits, Code, DataType, Error, Result, TableDef, Value, Values, Vector};
 pub use rowhash_engine::*;
 pub use {arrow_array, arrow_schema};

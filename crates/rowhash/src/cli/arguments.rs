@@ -1,12 +1,12 @@
 //! The command line. Whatever is wrong with it ends the program with status 2.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use rowhash::{BucketBits, LoadOptions, Options};
+use rowhash::{BucketBits, LoadOptions, Options, Url};
 use rowhash_core::AmpMap;
 
 use super::output::Format;
@@ -18,18 +18,19 @@ Examples:
   rowhash load sales orders orders.csv        Load a file into a table of the database in ./sales
   rowhash serve sales                         Serve it to psql and other clients on 127.0.0.1:5433
   rowhash sales -c 'SELECT COUNT(*) FROM orders'
-  rowhash sales --format csv < report.sql > report.csv";
+  rowhash sales --format csv < report.sql > report.csv
+  rowhash postgresql://ann@host/sales         The shell on a server; load takes such a URL too";
 
 /// A shared-nothing SQL warehouse that works as Teradata does.
 ///
 /// Runs the SQL of each -c and -f in order. With neither, it reads standard input.
 #[derive(Parser)]
 #[command(name = "rowhash", version, after_help = EXAMPLES)]
-#[command(override_usage = "rowhash [DIR] [OPTIONS]\n       rowhash <COMMAND>")]
+#[command(override_usage = "rowhash [DIR | URL] [OPTIONS]\n       rowhash <COMMAND>")]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// The database, created if needed. Without it the database is temporary
+    /// The database, created if needed, or a server's URL. Without it the database is temporary
     #[arg(value_name = "DIR")]
     pub directory: Option<PathBuf>,
     /// Run this SQL
@@ -52,6 +53,9 @@ pub struct Arguments {
     /// Each -c and -f, in the order given.
     #[arg(skip)]
     pub scripts: Vec<Script>,
+    /// What stands in place of DIR, if that is a URL.
+    #[arg(skip)]
+    pub server: Option<Url>,
 }
 
 pub enum Script {
@@ -91,7 +95,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Load {
-    /// The database, created if needed
+    /// The database, created if needed, or a server's URL
     #[arg(value_name = "DIR")]
     pub directory: PathBuf,
     /// The table, created if needed
@@ -129,7 +133,7 @@ pub struct DatabaseArguments {
 
 impl Arguments {
     pub fn from_command_line() -> Self {
-        let matches = Self::command().get_matches();
+        let matches = Self::command().try_get_matches().unwrap_or_else(|error| discreet(error).exit());
         let mut arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let given = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
         let refuse = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message).exit();
@@ -143,7 +147,42 @@ impl Arguments {
             }
             _ => arguments.order_scripts(&matches),
         }
+        arguments.find_server(&matches).unwrap_or_else(|message| refuse(&message));
         arguments
+    }
+
+    /// A URL that is mistyped, or in the wrong place, must be neither made a directory nor quoted.
+    fn find_server(&mut self, matches: &ArgMatches) -> Result<(), String> {
+        let own = matches.subcommand().map_or(matches, |(_, own)| own);
+        let directory = own.try_get_one::<PathBuf>("directory").ok().flatten();
+        let (takes_url, mut others) = match &self.command {
+            None => (true, Vec::new()),
+            Some(Command::Load(load)) => {
+                (true, load.files.iter().map(PathBuf::as_path).chain([Path::new(&load.table)]).collect())
+            }
+            Some(_) => (false, Vec::new()),
+        };
+        others.extend(
+            self.scripts
+                .iter()
+                .filter_map(|it| if let Script::File(path) = it { Some(&**path) } else { None }),
+        );
+        if others.iter().any(|other| other.to_string_lossy().contains("://")) {
+            return Err("a URL can stand only in place of DIR; files must be local".into());
+        }
+        let Some(url) = directory.map(|it| it.to_string_lossy()).filter(|text| is_url(text)) else {
+            return Ok(());
+        };
+        if !takes_url {
+            return Err(
+                "this command takes a directory, not a URL; put ./ before a DIR that looks like one".into()
+            );
+        }
+        if let DatabaseArguments { amps: None, bucket_bits: None, memory: None, .. } = self.database {
+            self.server = Some(url.parse().map_err(|error: rowhash::Error| error.to_string())?);
+            return Ok(());
+        }
+        Err("with a URL, --amps, --bucket-bits and --memory are the server's to choose".into())
     }
 
     fn order_scripts(&mut self, matches: &ArgMatches) {
@@ -175,6 +214,21 @@ impl DatabaseArguments {
             ..Options::default()
         }
     }
+}
+
+fn is_url(text: &str) -> bool {
+    text.contains("://") || (Url::is_attempted(text) && !Path::new(text).is_dir())
+}
+
+/// Takes out of an error any argument that could hold a password.
+fn discreet(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        if matches!(error.get(kind), Some(ContextValue::String(text)) if is_url(text)) {
+            error.insert(kind, ContextValue::String("URL".into()));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 pub fn count(max: usize) -> RangedU64ValueParser<usize> {

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod check;
+mod connect;
 mod demo;
 mod output;
 mod serve;
@@ -15,10 +16,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use rowhash::{Activity, Code, Database, Error, Loaded, Options, load_files};
+use rowhash::{Activity, Code, Database, Error, Loaded, Options, Url, load_files};
 
 use self::arguments::{Arguments, Command, Load};
-use self::shell::Shell;
+use self::shell::{Requests, Shell};
 
 /// Why a run ended early.
 enum Stop {
@@ -51,14 +52,16 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
         None => {
             // A script that cannot be opened is reported before anything is created or run.
             let scripts = shell::open(&arguments.scripts)?;
-            let database = open(arguments.directory.as_deref(), &options)?;
-            let mut session = database.session();
+            let mut session: Box<dyn Requests> = match &arguments.server {
+                Some(url) => Box::new(connect::log_on(url)?),
+                None => Box::new(open(arguments.directory.as_deref(), &options)?.session()),
+            };
             if arguments.exact {
                 session.execute("SET SESSION EXACT ON")?;
             }
             Shell::new(session, arguments.format, arguments.timer).run(scripts)
         }
-        Some(Command::Load(load)) => run_load(load, &options),
+        Some(Command::Load(load)) => run_load(load, arguments.server.as_ref(), &options),
         Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
         Some(Command::Check { directory }) => check::run(directory, &options),
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
@@ -70,13 +73,23 @@ fn open(directory: Option<&Path>, options: &Options) -> rowhash::Result<Database
     directory.map_or_else(|| Database::temporary(options), |directory| Database::open(directory, options))
 }
 
-fn run_load(load: &Load, options: &Options) -> Result<(), Stop> {
+fn run_load(load: &Load, server: Option<&Url>, options: &Options) -> Result<(), Stop> {
     // A mistyped command must not leave a new database behind.
     for file in &load.files {
         file.metadata().map_err(|cause| Error::io("read", file, &cause))?;
     }
-    let database = Database::open(&load.directory, options)?;
-    let report = load_files(&database, &load.table, &load.files, &load.options())?;
+    let report = match server {
+        Some(url) => {
+            let mut remote = connect::log_on(url)?;
+            let threads =
+                rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global();
+            threads.map_err(|cause| Error::new(Code::Limit, format!("cannot start threads: {cause}")))?;
+            remote.load_files(&load.table, &load.files, &load.options())?
+        }
+        None => {
+            load_files(&Database::open(&load.directory, options)?, &load.table, &load.files, &load.options())?
+        }
+    };
     report.created.iter().chain(&report.notes).for_each(note);
     note(stored("Loaded", report.loaded));
     Ok(())

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use rowhash::{Activity, Code, Error, Outcome, Result, Session};
+use rowhash::{Activity, Code, Error, Outcome, Remote, Result, Session};
 use rowhash_sql::{REQUEST_BYTES_MAX, ScriptStatement, split};
 
 use super::arguments::Script;
@@ -76,15 +76,52 @@ impl Source {
     }
 }
 
+/// What the shell needs of a session, here or on a server.
+pub trait Requests {
+    fn execute(&mut self, request: &str) -> Result<Vec<Outcome>>;
+
+    fn in_transaction(&self) -> bool;
+
+    fn is_closed(&self) -> bool;
+}
+
+impl Requests for Session {
+    fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
+        self.execute(request)
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.in_transaction()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.interrupt().check().is_err()
+    }
+}
+
+impl Requests for Remote {
+    fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
+        self.execute(request)
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.in_transaction()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_closed()
+    }
+}
+
 pub struct Shell {
-    session: Session,
+    session: Box<dyn Requests>,
     format: Format,
     timer: bool,
     has_printed: bool,
 }
 
 impl Shell {
-    pub fn new(session: Session, format: Format, timer: bool) -> Self {
+    pub fn new(session: Box<dyn Requests>, format: Format, timer: bool) -> Self {
         Self { session, format, timer, has_printed: false }
     }
 
@@ -152,7 +189,7 @@ impl Shell {
                 note("");
             }
             match self.run_pending(&source, &mut pending, has_ended) {
-                Err(Stop::Failed(error)) => {
+                Err(Stop::Failed(error)) if !self.session.is_closed() => {
                     note(error);
                     pending.text.clear();
                 }

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use arrow_array::RecordBatch;
 use arrow_schema::{ArrowError, DataType as ArrowType};
 use rowhash_core::{DataType, Error, Result, Values, Vector};
-use rowhash_engine::{Load, Loaded, Session, arrow};
+use rowhash_engine::{Loaded, Session, arrow};
 
-use super::{bad_input, columns, convert, in_parallel};
+use super::{Sink, bad_input, columns, convert, in_parallel};
 
 /// Appends all of `batches` to a table, or none of them, in the session's transaction if one is open.
 ///
@@ -52,7 +52,7 @@ pub fn load_batches(
 /// `sources` has the batch's column for each of the table's. Errors name `origin`, and count rows
 /// from `first_row`.
 pub fn append(
-    load: &Load,
+    load: &dyn Sink,
     batch: &RecordBatch,
     sources: &[Option<usize>],
     origin: impl Display,

@@ -4,9 +4,8 @@
 //! an identity column, or one with a DEFAULT.
 
 use rowhash_core::{Error, Result, TableDef, Vector};
-use rowhash_engine::Load;
 
-use super::{bad_input, quoted};
+use super::{Sink, bad_input, quoted};
 
 /// For each of the table's columns, the position of its name in `names`.
 pub fn by_name(table: &TableDef, names: &[String]) -> Result<Vec<Option<usize>>> {
@@ -34,6 +33,6 @@ pub fn by_name(table: &TableDef, names: &[String]) -> Result<Vec<Option<usize>>>
 }
 
 /// The values for a column that the input lacks.
-pub fn filler(load: &Load, position: usize, rows: usize) -> Result<Vector> {
+pub fn filler(load: &dyn Sink, position: usize, rows: usize) -> Result<Vector> {
     Ok(Vector::repeat(&load.default(position)?, load.table().columns[position].data_type.layout(), rows))
 }

@@ -37,13 +37,20 @@ pub fn table(name: &str, inputs: &[Input]) -> Result<TableDef> {
 
 /// The SQL that would create a table made by [`table`].
 pub fn create_statement(table: &TableDef) -> String {
-    let name = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
+    let database = if table.database == DBC { String::new() } else { identifier(&table.database) + "." };
+    create_named(table, &(database + &identifier(&table.name)))
+}
+
+/// The same, with `name` as SQL spells it.
+pub fn create_named(table: &TableDef, name: &str) -> String {
     let columns =
-        table.columns.iter().map(|column| format!("    {} {}", name(&column.name), column.data_type));
-    let columns = columns.collect::<Vec<_>>().join(",\n");
-    let index = name(&table.columns[0].name);
-    let database = if table.database == DBC { String::new() } else { name(&table.database) + "." };
-    format!("CREATE MULTISET TABLE {database}{} (\n{columns}\n) PRIMARY INDEX ({index});", name(&table.name))
+        table.columns.iter().map(|column| format!("    {} {}", identifier(&column.name), column.data_type));
+    let (columns, index) = (columns.collect::<Vec<_>>().join(",\n"), identifier(&table.columns[0].name));
+    format!("CREATE MULTISET TABLE {name} (\n{columns}\n) PRIMARY INDEX ({index});")
+}
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

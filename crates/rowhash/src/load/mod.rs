@@ -8,6 +8,7 @@ mod columns;
 mod delimited;
 mod infer;
 mod parquet;
+mod remote;
 
 use std::fs::File;
 use std::io::Read;
@@ -15,8 +16,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
-use rowhash_core::{Code, Error, Result, TableDef};
-use rowhash_engine::{Database, Loaded};
+use rowhash_core::{Code, Error, Result, TableDef, Value, Vector};
+use rowhash_engine::{Database, Load, Loaded};
 use rowhash_expr::input::{self as convert, quoted};
 
 pub use self::batches::load_batches;
@@ -49,27 +50,58 @@ pub fn load_files(
     options: &LoadOptions,
 ) -> Result<LoadReport> {
     let existing = database.table(table);
-    let open = |path| Input::open(path, existing.as_deref(), options);
-    let inputs = files.iter().map(AsRef::as_ref).map(open).collect::<Result<Vec<_>>>()?;
+    let inputs = open_all(files, existing.as_deref(), options)?;
     let load = match existing {
         Some(_) => database.load(table)?,
         None => database.load_new(database.install(|| infer::table(table, &inputs))?)?,
     };
+    database.install(|| fill(&inputs, &load))?;
+    let created = existing.is_none().then(|| infer::create_statement(load.table()));
+    Ok(LoadReport { loaded: load.commit()?, created, notes: notes(&inputs) })
+}
 
+/// Where converted rows go, from any thread: to a [`Load`], whose methods these are, or to a server.
+trait Sink: Sync {
+    fn table(&self) -> &TableDef;
+
+    fn default(&self, position: usize) -> Result<Value>;
+
+    fn append(&self, columns: Vec<Vector>) -> Result<()>;
+}
+
+impl Sink for Load<'_> {
+    fn table(&self) -> &TableDef {
+        self.table()
+    }
+
+    fn default(&self, position: usize) -> Result<Value> {
+        self.default(position)
+    }
+
+    fn append(&self, columns: Vec<Vector>) -> Result<()> {
+        self.append(columns)
+    }
+}
+
+fn open_all<'a>(
+    files: &'a [impl AsRef<Path>],
+    table: Option<&TableDef>,
+    options: &LoadOptions,
+) -> Result<Vec<Input<'a>>> {
+    files.iter().map(|path| Input::open(path.as_ref(), table, options)).collect()
+}
+
+fn fill(inputs: &[Input], sink: &dyn Sink) -> Result<()> {
     // Every file's columns are matched before any row is read.
-    let table = load.table().clone();
-    let sources = inputs.iter().map(|input| input.sources(&table)).collect::<Result<Vec<_>>>()?;
-    database.install(|| {
-        inputs.iter().zip(&sources).try_for_each(|(input, sources)| match input {
-            Input::Parquet(file) => file.load(&load, sources),
-            Input::Delimited(file) => file.load(&load, sources),
-        })
-    })?;
-    Ok(LoadReport {
-        loaded: load.commit()?,
-        created: existing.is_none().then(|| infer::create_statement(&table)),
-        notes: inputs.iter().filter_map(Input::delimited).flat_map(DelimitedFile::notes).collect(),
+    let sources = inputs.iter().map(|input| input.sources(sink.table())).collect::<Result<Vec<_>>>()?;
+    inputs.iter().zip(&sources).try_for_each(|(input, sources)| match input {
+        Input::Parquet(file) => file.load(sink, sources),
+        Input::Delimited(file) => file.load(sink, sources),
     })
+}
+
+fn notes(inputs: &[Input]) -> Vec<String> {
+    inputs.iter().filter_map(Input::delimited).flat_map(DelimitedFile::notes).collect()
 }
 
 enum Input<'a> {

@@ -19,9 +19,9 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use rowhash_core::{DataType, Error, Result, TableDef};
-use rowhash_engine::{Load, arrow};
+use rowhash_engine::arrow;
 
-use super::{bad_input, batches, columns, convert, in_parallel, open};
+use super::{Sink, bad_input, batches, columns, convert, in_parallel, open};
 
 const BATCH_ROWS_MAX: usize = 16 * 1024;
 /// Wide rows come fewer to a batch, so that it takes about this much memory.
@@ -71,7 +71,7 @@ impl<'a> ParquetFile<'a> {
         columns::by_name(table, &names).map_err(|error| error.within(self.path.display()))
     }
 
-    pub fn load(&self, load: &Load, sources: &[Option<usize>]) -> Result<()> {
+    pub fn load(&self, load: &dyn Sink, sources: &[Option<usize>]) -> Result<()> {
         let row_groups = self.metadata.metadata().row_groups().iter();
         let first_rows = row_groups.scan(1_i64, |next, group| {
             let after = next.saturating_add(group.num_rows());
@@ -123,7 +123,13 @@ impl<'a> ParquetFile<'a> {
         }
     }
 
-    fn load_group(&self, load: &Load, sources: &[Option<usize>], group: usize, first_row: i64) -> Result<()> {
+    fn load_group(
+        &self,
+        load: &dyn Sink,
+        sources: &[Option<usize>],
+        group: usize,
+        first_row: i64,
+    ) -> Result<()> {
         let chunks = self.metadata.metadata().row_group(group).columns();
         let old: Vec<_> =
             (0..chunks.len()).filter(|&at| chunks[at].column_type() == PhysicalType::INT96).collect();

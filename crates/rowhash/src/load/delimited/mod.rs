@@ -10,13 +10,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowhash_core::{Error, Result, TableDef};
-use rowhash_engine::Load;
 
 use self::chunks::Chunks;
 use self::layout::Layout;
 use self::records::{Field, Records};
 use super::infer::Seen;
-use super::{LoadOptions, bad_input, columns, convert, in_parallel, open};
+use super::{LoadOptions, Sink, bad_input, columns, convert, in_parallel, open};
 
 pub struct DelimitedFile<'a> {
     path: &'a Path,
@@ -71,7 +70,7 @@ impl<'a> DelimitedFile<'a> {
         })
     }
 
-    pub fn load(&self, load: &Load, sources: &[Option<usize>]) -> Result<()> {
+    pub fn load(&self, load: &dyn Sink, sources: &[Option<usize>]) -> Result<()> {
         self.for_each_chunk(|records, fields| {
             let (mut vectors, mut faults) = (Vec::new(), Vec::new());
             for (position, (column, &source)) in load.table().columns.iter().zip(sources).enumerate() {

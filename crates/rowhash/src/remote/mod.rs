@@ -1,0 +1,150 @@
+//! A session on a server, which gives the outcomes and errors that an embedded one would.
+//!
+//! Invariant: the password leaves only as a SCRAM proof, and is in no message.
+
+mod guard;
+mod tls;
+mod url;
+
+use std::sync::{Arc, Mutex};
+
+use postgres::{Client, CopyInWriter, SimpleQueryMessage};
+use rowhash_core::{Code, Error, Result};
+use rowhash_engine::Outcome;
+use rowhash_server::native::{self, Answer, Target};
+
+pub use self::url::Url;
+
+/// Dropping it rolls back a transaction that is still open.
+pub struct Remote {
+    client: Client,
+    in_transaction: bool,
+    /// The text of the server's latest notice.
+    notice: Arc<Mutex<String>>,
+}
+
+impl Remote {
+    /// `password` is asked for only if the URL has none.
+    pub fn connect(url: &Url, password: impl FnOnce() -> Result<String>) -> Result<Self> {
+        let (mut config, notice) = (url.config.clone(), Arc::<Mutex<String>>::default());
+        let tls = url.is_encrypted.then(|| tls::connector(url.root_certificates.as_deref())).transpose()?;
+        if config.get_password().is_none() {
+            config.password(password()?);
+        }
+        let latest = notice.clone();
+        config.options(native::OPTION).notice_callback(move |notice| {
+            *latest.lock().expect("nothing panics with it") = notice.message().into();
+        });
+        let client = guard::connect(&mut config, tls).map_err(|cause| match cause.as_db_error() {
+            Some(_) => error(cause),
+            None => unreachable_server(url, &cause),
+        })?;
+        let mut remote = Self { client, in_transaction: false, notice };
+        match remote.ask(native::STATUS) {
+            Err(error) if !remote.is_closed() && error.code() != Code::Disconnected => {
+                let version = env!("CARGO_PKG_VERSION");
+                Err(Error::new(Code::Protocol, format!("{url} is not a server of rowhash {version}"))
+                    .hint("Use the server's own version of rowhash, or psql."))
+            }
+            asked => asked.map(|_| remote),
+        }
+    }
+
+    /// As [`rowhash_engine::Session::execute`].
+    pub fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
+        if request.contains('\0') {
+            return Err(Error::new(Code::BadInput, "a request for a server cannot contain a NUL character")
+                .hint("Write CHR(0)."));
+        }
+        self.ask(request).map(|answer| answer.outcomes).inspect_err(|_| {
+            self.in_transaction = self.ask(native::STATUS).is_ok_and(|status| status.in_transaction);
+        })
+    }
+
+    /// As [`rowhash_engine::Session::in_transaction`].
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
+    /// Whether the connection has ended, so that no request can succeed.
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
+    /// `None` if there is no such table.
+    pub(crate) fn target(&mut self, table: &str) -> Result<Option<Target>> {
+        match self.ask(&format!("{}{table}", native::TARGET)) {
+            Err(error) if error.code() == Code::NoSuchObject => Ok(None),
+            answer => Ok(answer?.target),
+        }
+    }
+
+    /// Runs a COPY whose rows `write` gives. Gives the count of rows, and the text of any notice.
+    pub(crate) fn copy_in(
+        &mut self,
+        statement: &str,
+        write: impl FnOnce(&mut CopyInWriter) -> Result<()>,
+    ) -> Result<(u64, String)> {
+        let take_notice = || std::mem::take(&mut *self.notice.lock().expect("nothing panics with it"));
+        take_notice();
+        let mut writer = self.client.copy_in(statement).map_err(error)?;
+        write(&mut writer)?;
+        Ok((writer.finish().map_err(error)?, take_notice()))
+    }
+
+    fn ask(&mut self, request: &str) -> Result<Answer> {
+        let messages = self.client.simple_query(request).map_err(error)?;
+        let answer = native::read(messages.into_iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.try_get(0).ok()??.to_owned()),
+            _ => None,
+        }))?;
+        self.in_transaction = answer.in_transaction;
+        Ok(answer)
+    }
+}
+
+/// The server's error as it was raised there, or else what happened to the connection.
+pub(crate) fn error(cause: postgres::Error) -> Error {
+    let Some(sent) = cause.as_db_error() else { return lost(&cause) };
+    let numbered = |message: &'_ str| {
+        let (number, rest) = message.strip_prefix("[Error ")?.split_once("] ")?;
+        Some((Code::from_repr(number.parse().ok()?)?, rest.to_owned()))
+    };
+    let (code, message) = numbered(sent.message()).unwrap_or((Code::Protocol, sent.message().into()));
+    let located = || {
+        let (line, rest) = message.strip_prefix("line ")?.split_once(", column ")?;
+        let (column, rest) = rest.split_once(": ")?;
+        Some(Error::new(code, rest).at(line.parse().ok()?, column.parse().ok()?))
+    };
+    let error = located().unwrap_or_else(|| Error::new(code, &message));
+    annotated(error, sent.detail(), sent.hint())
+}
+
+pub(crate) fn annotated(error: Error, detail: Option<&str>, hint: Option<&str>) -> Error {
+    hint.into_iter().fold(detail.into_iter().fold(error, Error::detail), Error::hint)
+}
+
+pub(crate) fn lost(cause: &dyn std::error::Error) -> Error {
+    let message = format!("the connection to the server was lost: {}", root_cause(cause));
+    Error::new(Code::Disconnected, message)
+        .detail("An open transaction has been rolled back. A commit that was under way may have succeeded.")
+}
+
+fn unreachable_server(url: &Url, cause: &postgres::Error) -> Error {
+    let text = root_cause(cause);
+    let hint = if text.contains("certificate") {
+        "Add ?sslrootcert=FILE to the URL, with the certificate of the server or of its issuer."
+    } else if text.contains("TLS") {
+        "Start the server with a certificate."
+    } else {
+        "Check the host and port, and that `rowhash serve` is running there."
+    };
+    Error::new(Code::Disconnected, format!("cannot connect to {url}: {text}")).hint(hint)
+}
+
+fn root_cause(mut cause: &dyn std::error::Error) -> String {
+    while let Some(source) = cause.source() {
+        cause = source;
+    }
+    cause.to_string()
+}
