@@ -73,6 +73,7 @@ impl Serve {
         let mut signals = Signals::new([SIGINT, SIGTERM])
             .map_err(|cause| Error::new(Code::Io, format!("cannot handle signals: {cause}")))?;
         let database = Database::open(&self.directory, options)?;
+        database.favour_short_requests();
         self.settle_password(&database, password)?;
         let server = listener.serve(database.clone())?;
         note(format_args!("Listening on {}", server.address()));
