@@ -127,7 +127,8 @@ impl Prepared {
             return session.run_macro(definition, arguments, calls);
         }
         let reply = until_current(|| {
-            plans.current(transaction, statement, types, within)?.start(transaction, values)
+            let kept = plans.current(transaction, statement, types, within)?;
+            kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
         });
         plans.drop_fleeting();
         let reply = reply?;

@@ -99,7 +99,9 @@ impl Session {
         if is_logged {
             self.context.watch.set_state(State::Active);
         }
-        self.open.get_or_insert_with(|| self.context.session.clone());
+        if self.open.is_none() {
+            self.open_unlogged();
+        }
         let chunk = cursor.fetch().inspect_err(|error| self.abandon(error))?;
         match &chunk {
             Some(chunk) => self.context.watch.count(None, chunk[0].len() as u64),

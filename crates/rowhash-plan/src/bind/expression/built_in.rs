@@ -54,7 +54,8 @@ impl<'a> Binder<'a> {
             "ACCOUNT" => Expr::literal(Value::Text(b"DBC".into()), NAME),
             "USER" | "CURRENT_USER" => Expr::literal(Value::Text(session.user.clone().into()), NAME),
             "DATABASE" => Expr::literal(Value::Text(session.database.clone().into()), NAME),
-            "ROLE" | "CURRENT_ROLE" | "PROFILE" => Expr::literal(Value::Null, NAME),
+            "ROLE" | "CURRENT_ROLE" => Expr::literal(self.current_role(), NAME),
+            "PROFILE" => Expr::literal(Value::Null, NAME),
             "SESSION" => Expr::literal(Value::Exact(session.number.into()), DataType::Integer),
             _ => return self.clock_word(&word).transpose().at(name.at),
         }))
