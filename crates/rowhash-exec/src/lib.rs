@@ -1,4 +1,4 @@
-//! Runs a program's steps, one after another, each on all cores.
+//! Runs a program's steps, one after another, and the last as its rows are read.
 //!
 //! A step is cut into morsels, and any worker takes any morsel: AMPs own rows, but are not threads.
 //! A worker pushes batches from its scan through its own copy of the step's operators.

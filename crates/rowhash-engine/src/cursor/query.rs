@@ -36,7 +36,8 @@ impl Query {
 
     /// As much as a client is worth keeping ahead of.
     pub fn next_wave(&self) -> Wave<'static> {
-        Wave::Keep(WAVE_BYTES_MAX.min(self.attempt.means.database.memory_bytes() / 16))
+        let limit = self.attempt.means.database.memory().known_limit().unwrap_or(usize::MAX);
+        Wave::Keep(WAVE_BYTES_MAX.min(limit / 16))
     }
 
     /// `None` until every row has been computed.
@@ -93,6 +94,7 @@ impl Query {
         loop {
             if let Some((columns, bytes)) = self.answer.as_mut().and_then(Answer::take) {
                 self.attempt.make_firm()?;
+                self.attempt.means.grant.trim();
                 // A sorted answer is still whole in its spool.
                 if self.program.steps.last().is_some_and(Step::is_streamed) {
                     self.attempt.means.count_sent(bytes);

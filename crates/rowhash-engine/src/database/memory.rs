@@ -56,6 +56,11 @@ impl Memory {
         *self.limit.get_or_init(|| machine_memory_bytes().map_or(usize::MAX, |bytes| bytes / 4 * 3))
     }
 
+    /// The limit, unless the machine has yet to be asked for it, which is slow beside a small query.
+    pub fn known_limit(&self) -> Option<usize> {
+        self.limit.get().copied()
+    }
+
     /// What requests, cursors and loads have reserved.
     pub fn reserved(&self) -> usize {
         self.holders
@@ -170,6 +175,13 @@ impl Grant {
         if bytes > 0 || self.reserved.load(Relaxed) > 0 {
             let idle_since = (!is_running).then(Instant::now);
             self.memory.holders.change(|line| self.set(&mut line.shared, bytes, idle_since));
+        }
+    }
+
+    /// For an idle grant that is being emptied: gives back its memory in large steps.
+    pub fn trim(&self) {
+        if self.reserved.load(Relaxed).saturating_sub(self.used()) > SMALL_BYTES_MAX {
+            self.settle(false);
         }
     }
 

@@ -57,8 +57,11 @@ impl Transaction {
 impl View<'_> {
     /// `program`, yet to run. It needs the transaction no more.
     pub fn query(&self, program: Cow<Program>) -> Result<Query> {
-        // A copy recurses as deeply as planning does.
-        let program = self.transaction.database.plan(|| Ok(Arc::new(program.into_owned())))?;
+        let program = Arc::new(match program {
+            Cow::Owned(program) => program,
+            // A copy recurses as deeply as planning does.
+            Cow::Borrowed(program) => self.transaction.database.plan(|| Ok(program.clone()))?,
+        });
         Ok(Query::new(self.transaction, program, self.rows.clone()))
     }
 
