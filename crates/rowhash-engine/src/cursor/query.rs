@@ -1,7 +1,7 @@
 //! A program on its way through the memory budget: it queues, runs in waves, and starts again if it has had
 //! to give way.
 //!
-//! Invariant: every attempt reads the same rows, and asks for more memory than the last.
+//! Invariant: every attempt reads the same rows, and starts with the memory that the last could not have.
 
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ use crate::transaction::Transaction;
 const WAVE_BYTES_MAX: usize = 4 << 20;
 /// An estimate can be far too high, so it reserves no more than this share of the budget.
 const ESTIMATE_SHARE_MAX: f64 = 0.25;
+/// Doubling keeps the attempts few, but asking for nearly all would mean waiting for nearly everyone.
+const RETRY_SHARE_MAX: f64 = 0.75;
 /// What a text value is taken to need.
 const TEXT_BYTES: f64 = 32.0;
 
@@ -53,16 +55,19 @@ impl Query {
         let means = self.attempt.means.clone();
         let Means { database, watch, grant, .. } = &*means;
         match self.answer {
-            None => grant.admit(estimated_bytes(&self.program), ESTIMATE_SHARE_MAX, watch)?,
+            None => grant.admit(0, estimated_bytes(&self.program), ESTIMATE_SHARE_MAX, watch)?,
             Some(_) => grant.settle(true),
         }
         while let Err(error) = self.try_wave(wave) {
             let bytes = self.attempt.gave_way().ok_or(error)?;
             (self.answer, self.attempt) = (None, Attempt::new(&means));
             grant.settle(false);
-            // Doubling keeps the attempts few, but asking for nearly all would mean waiting for nearly everyone.
-            let doubled = bytes.saturating_mul(2).min(database.memory_bytes() / 4 * 3);
-            grant.admit(doubled.max(bytes + bytes / 8), 1.0, watch)?;
+            grant.admit(
+                bytes.min(database.memory_bytes()),
+                bytes.saturating_mul(2),
+                RETRY_SHARE_MAX,
+                watch,
+            )?;
         }
         grant.settle(false);
         self.profile().inspect(|profile| watch.note(profile));

@@ -127,23 +127,26 @@ impl Grant {
         self.used.load(Relaxed)
     }
 
-    /// Waits until `bytes` can be reserved, of which it asks for no more than `share` of the limit. It must hold
-    /// nothing.
-    pub fn admit(&self, bytes: usize, share: f64, watch: &Watch) -> Result<()> {
+    /// Waits until `bytes` can be reserved, or `share` of the limit if that is less. With nobody left to wait
+    /// for, `least` will do. It must hold nothing.
+    pub fn admit(&self, least: usize, bytes: usize, share: f64, watch: &Watch) -> Result<()> {
         if bytes <= FREE_BYTES {
             return Ok(());
         }
         let (memory, limit) = (&self.memory, self.memory.limit());
-        let bytes = bytes.min((limit as f64 * share) as usize);
+        let bytes = bytes.min((limit as f64 * share) as usize).max(least);
         if self.try_reserve(bytes) {
             return Ok(());
         }
         memory.holders.wait(self.ticket, watch, |holders| {
-            if memory.fits(holders, self.ticket, bytes) {
+            let now = Instant::now();
+            let is_alone =
+                holders.values().all(|it| memory.is_small(it.bytes) || it.is_idle_for(STALLED, now));
+            let mut sizes = [bytes].into_iter().chain(is_alone.then_some(least));
+            if let Some(bytes) = sizes.find(|&bytes| memory.fits(holders, self.ticket, bytes)) {
                 self.set(holders, bytes, None);
                 return Some(Ok(()));
             }
-            let now = Instant::now();
             let abandoned = holders.values().filter(|holder| holder.is_idle_for(ABANDONED, now));
             (abandoned.map(|holder| holder.bytes).sum::<usize>() > limit).then(|| {
                 let message = "no more spool space: results that nobody is reading hold all the memory";
