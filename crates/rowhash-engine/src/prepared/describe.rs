@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use rowhash_core::temporal::{IntervalType, Unit};
 use rowhash_core::{DataType, Result};
 use rowhash_plan::{Action, infer_parameters};
 use rowhash_sql::ast::Statement;
@@ -11,6 +12,7 @@ use rowhash_sql::ast::Statement;
 use super::Prepared;
 use super::macros::{Calls, is_settled};
 use super::plans::Basis;
+use crate::transaction::Transaction;
 use crate::{Description, Session};
 
 /// Sets of given types. The oldest makes way.
@@ -41,17 +43,7 @@ impl Prepared {
             return Ok(old.description.clone());
         }
         let basis = Basis::of(transaction);
-        let mut parameters: Vec<_> =
-            (0..self.types.len()).map(|at| given.get(at).copied().flatten()).collect();
-        self.sizes.0.keys().for_each(|&at| _ = parameters[at].get_or_insert(DataType::BigInt));
-        for (statement, _) in &self.statements {
-            if parameters.contains(&None) {
-                transaction.database().plan(|| {
-                    infer_parameters(statement, &transaction.catalog(), &mut parameters);
-                    Ok(())
-                })?;
-            }
-        }
+        let parameters = self.parameter_types(transaction, given)?;
         let text = DataType::var_char(DataType::LENGTH_MAX);
         self.types = parameters.iter().map(|known| known.unwrap_or(text)).collect();
         let columns = self.first_columns(session, &mut Calls::new(&mut Vec::new()))?;
@@ -61,6 +53,37 @@ impl Prepared {
         }
         self.described.push(Described { given: given.to_vec(), basis, description: description.clone() });
         Ok(description)
+    }
+
+    fn parameter_types(
+        &self,
+        transaction: &Transaction,
+        given: &[Option<DataType>],
+    ) -> Result<Vec<Option<DataType>>> {
+        // A client declares an interval without its fields, so its place must give those.
+        let is_settled = |data_type: &DataType| !matches!(data_type, DataType::Interval(_));
+        let mut types: Vec<_> = (0..self.types.len()).map(|at| given.get(at)?.filter(is_settled)).collect();
+        self.sizes.0.keys().for_each(|&at| _ = types[at].get_or_insert(DataType::BigInt));
+        for (statement, _) in &self.statements {
+            if types.contains(&None) {
+                transaction.database().plan(|| {
+                    infer_parameters(statement, &transaction.catalog(), &mut types);
+                    Ok(())
+                })?;
+            }
+        }
+        for (found, given) in types.iter_mut().zip(given) {
+            let Some(DataType::Interval(fields)) = *given else { continue };
+            *found = Some(DataType::Interval(match *found {
+                Some(DataType::Interval(implied)) => implied,
+                // The days that are added to a DATE.
+                Some(DataType::Integer) => {
+                    IntervalType { first: Unit::Day, last: Unit::Day, fraction: 0, ..fields }
+                }
+                _ => fields,
+            }));
+        }
+        Ok(types)
     }
 
     /// Plans the statements up to the first that gives rows.

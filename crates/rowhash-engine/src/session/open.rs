@@ -25,6 +25,7 @@ pub enum Status {
 #[derive(Clone, Debug)]
 pub struct Description {
     /// As given, or else as the place where each stands implies. `None` where nothing does.
+    /// An interval takes its fields from its place.
     pub parameters: Vec<Option<DataType>>,
     /// Of its first result, if it has one.
     pub columns: Option<Arc<[(String, DataType)]>>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use rowhash_core::interrupt::Cause;
+use rowhash_core::temporal::{IntervalType, Unit};
 use rowhash_core::{Code, DataType, Result, Value};
 use rowhash_engine::{Database, Decimal, Outcome, Parameter, Reply, Session, Status, params};
 
@@ -212,6 +213,7 @@ fn a_parameter_takes_its_type_from_where_it_stands() -> Result<()> {
             "INTEGER; TIMESTAMP(0)",
         ),
         ("EXPLAIN DELETE FROM a WHERE d = ?", "DATE"),
+        ("SELECT k FROM a WHERE ? IN (SELECT d FROM a) SAMPLE ?", "DATE; BIGINT"),
         ("EXEC m (?, ?)", "DATE; BIGINT"),
         ("USING (p DATE, q FLOAT) SELECT :p, :q", "DATE; FLOAT"),
     ];
@@ -228,6 +230,22 @@ fn a_parameter_takes_its_type_from_where_it_stands() -> Result<()> {
     });
     let wrong = Vec::from_iter(cases.iter().zip(found).filter(|((_, expected), found)| expected != found));
     assert!(wrong.is_empty(), "{wrong:#?}");
+    Ok(())
+}
+
+#[test]
+fn an_interval_takes_its_fields_from_where_it_stands() -> Result<()> {
+    let (_, mut session) = start("CREATE TABLE i (d DATE, t TIME, m INTERVAL YEAR TO MONTH)");
+    let span =
+        DataType::Interval(IntervalType { first: Unit::Day, last: Unit::Second, precision: 4, fraction: 6 });
+    let mut request = session.prepare("SELECT d + ?, t - ?, ? FROM i WHERE m = ?")?;
+    let found = session.describe(&mut request, &[Some(span); 4])?.parameters;
+    let fields = found.iter().map(|found| match found {
+        Some(DataType::Interval(fields)) => (fields.first, fields.last),
+        other => panic!("{other:?}"),
+    });
+    use Unit::*;
+    assert_eq!(Vec::from_iter(fields), [(Day, Day), (Hour, Second), (Day, Second), (Year, Month)]);
     Ok(())
 }
 

@@ -161,6 +161,7 @@ impl<'a> Binder<'a> {
         at: Position,
     ) -> Result<Expr> {
         let (subquery, right) = self.subquery(query, Some(left.len()))?;
+        left.iter().zip(&right).for_each(|(left, right)| self.expect_alike(left, right));
         let test = test_rows(test, all, left, right).at(at)?;
         let mark = self.mark(subquery, Some(test));
         if all { build::not(mark) } else { Ok(mark) }

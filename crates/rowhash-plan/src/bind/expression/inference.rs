@@ -141,7 +141,8 @@ impl Binder<'_> {
                         DataType::Date
                     }
                     DataType::Date => DataType::Integer,
-                    DataType::Time { .. } | DataType::Timestamp { .. } => DataType::Interval(span),
+                    DataType::Time { .. } => DataType::Interval(IntervalType { first: Unit::Hour, ..span }),
+                    DataType::Timestamp { .. } => DataType::Interval(span),
                     DataType::Interval(_) if is_sum => {
                         DataType::Timestamp { precision: FRACTION_MAX, zoned: false }
                     }

@@ -183,7 +183,7 @@ impl Parser<'_> {
         let (at, mut total) = (self.token.at, 0.0);
         let sizes = self.separated(",", |parser| {
             let text = parser.token.text;
-            if text.bytes().all(|byte| byte.is_ascii_digit()) {
+            if text.bytes().all(|byte| byte.is_ascii_digit()) || parser.token.is_parameter() {
                 return parser.rows().map(TopSize::Rows);
             }
             let fraction: f64 = parser.number("a number of rows or a fraction", |_| true)?;
