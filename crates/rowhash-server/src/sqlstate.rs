@@ -35,6 +35,12 @@ pub fn placed_after(prefix: &str, error: Error) -> Error {
     error.at(line + lines, if line == 1 { column + indent } else { column })
 }
 
+/// For an error in a text that the client has not just sent.
+pub fn unplaced(mut error: Error) -> Error {
+    error.take_position();
+    error
+}
+
 fn fields(severity: &str, state: &str, message: &str) -> Vec<(u8, String)> {
     vec![field(b'S', severity), field(b'V', severity), field(b'C', state), field(b'M', message)]
 }

@@ -60,6 +60,7 @@ impl Conversation<'_> {
         work: impl FnOnce(&mut Self, &mut Rows) -> Result<T>,
     ) -> Result<T> {
         let mut portal = self.portals.take(name)?;
+        self.start_for_fetch(&mut portal)?;
         let Stage::Started(rows) = &mut portal.stage else {
             return Err(Error::new(Code::NoSuchPortal, format!("portal \"{name}\" has no rows to fetch")));
         };

@@ -23,7 +23,7 @@ use super::named::Handle;
 use super::perform::Call;
 use super::route::Route;
 use super::statement::Statement;
-use crate::sqlstate::placed_after;
+use crate::sqlstate::{placed_after, unplaced};
 use crate::values;
 
 pub struct Portal {
@@ -223,6 +223,19 @@ impl Conversation<'_> {
             portal.stage = Stage::Started(rows);
         }
         self.portals.insert(name, portal)
+    }
+
+    /// For a FETCH or MOVE on a portal that has been bound and not executed, as asyncpg sends.
+    pub(super) fn start_for_fetch(&mut self, portal: &mut Portal) -> Result<()> {
+        if let Stage::Bound(bound @ Bound { columns: Some(_), .. }) = &portal.stage {
+            let subject = self.subject.take();
+            let answer = self.start_portal(bound, &portal.formats).map_err(unplaced);
+            self.subject = subject;
+            if let Answer::Rows(rows) = answer? {
+                portal.stage = Stage::Started(rows);
+            }
+        }
+        Ok(())
     }
 
     fn start_portal(&mut self, bound: &Bound, formats: &[i16]) -> Result<Answer> {

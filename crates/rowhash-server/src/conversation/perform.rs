@@ -12,7 +12,7 @@ use super::answer::{Answer, Rows, Tag};
 use super::command::Command;
 use super::route::{Control, Route};
 use crate::copy::Copy;
-use crate::sqlstate::placed_after;
+use crate::sqlstate::{placed_after, unplaced};
 
 /// A statement, and what a Bind message gave it.
 #[derive(Clone, Copy)]
@@ -96,10 +96,7 @@ impl Conversation<'_> {
 
     /// Runs a statement of the engine's on behalf of a command, which has its own answer.
     pub(super) fn start_quietly(&mut self, text: &str) -> Result<()> {
-        self.start_engine(&Call::of(text)).map_err(|mut error| {
-            error.take_position();
-            error
-        })?;
+        self.start_engine(&Call::of(text)).map_err(unplaced)?;
         self.answers.clear();
         Ok(())
     }

@@ -187,13 +187,16 @@ impl Conversation<'_> {
         self.follow_settings();
     }
 
-    /// Between two transactions.
+    /// Between two transactions. The first may have committed, so a failure here must not be reported as its own.
     pub(super) fn restore_database(&mut self) -> Result<()> {
-        match self.settings.owed_database.take() {
-            Some(name) if name != self.session.state().database => {
-                self.session.execute(&database_statement(&name)).map(drop)
+        let owed = self.settings.owed_database.take();
+        let Some(name) = owed.filter(|name| *name != self.session.state().database) else { return Ok(()) };
+        self.session.interrupt().clear();
+        match self.session.execute(&database_statement(&name)) {
+            Ok(_) => Ok(()),
+            Err(error) => {
+                self.notify(true, &format!("the default database cannot go back to \"{name}\": {error}"))
             }
-            _ => Ok(()),
         }
     }
 

@@ -23,7 +23,7 @@ use crate::values::declared_type;
 const GENERATION_TEXTS_MAX: usize = 64;
 /// A longer text is mostly data, and seldom comes again.
 const RECENT_TEXT_BYTES_MAX: usize = 8 << 10;
-/// What a parameter is if neither the client nor its place says.
+/// What the engine takes a parameter for if neither the client nor its place says.
 const UNKNOWN: DataType = DataType::var_char(DataType::LENGTH_MAX);
 
 pub struct Parsed {
@@ -190,18 +190,17 @@ impl Conversation<'_> {
         types: &mut Vec<Option<DataType>>,
     ) -> Result<Option<Columns>> {
         let used = prepared.parameter_count();
-        let mut description = self.session.describe(prepared, &types[..used.min(types.len())])?;
+        let description = self.session.describe(prepared, &types[..used.min(types.len())])?;
         let count = used.max(oids.len());
         oids.resize(count, 0);
         types.resize(count, None);
         for index in 0..count {
-            if types[index].is_none() {
-                let data_type = description.parameters.get(index).copied().flatten().unwrap_or(UNKNOWN);
+            // A declared interval learns its fields from its place.
+            let data_type =
+                description.parameters.get(index).copied().flatten().or(types[index]).unwrap_or(UNKNOWN);
+            if types[index] != Some(data_type) {
                 (oids[index], types[index]) = (0, Some(data_type));
             }
-        }
-        if description.parameters.contains(&None) {
-            description = self.session.describe(prepared, &types[..used])?;
         }
         Ok(description.columns.map(Columns::Typed))
     }

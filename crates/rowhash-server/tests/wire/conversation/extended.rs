@@ -98,6 +98,10 @@ fn suspended_portals_take_turns_and_end_with_their_transaction() {
     raw.does("DELETE t WHERE k = 3");
     raw.hears(&[describe("Pa"), execute("a", 2), execute("b", 2)], "T(k) D(3) C(SELECT 1) D(2) D(3) s Z(T)");
     raw.hears(&[execute("b", 2)], "C(SELECT 0) Z(T)");
+    raw.hears(
+        &[bind("c", "s", &[]), run("MOVE 1 c", &[]), execute("c", 0)],
+        "2 1 2 C(MOVE 1) D(2) C(SELECT 1) Z(T)",
+    );
     raw.does("COMMIT");
     raw.hears(&[execute("b", 2)], "E(34000) Z(I)");
     raw.hears(&[bind("a", "s", &[]), execute("a", 1)], "2 D(1) s Z(I)");
@@ -184,4 +188,38 @@ fn a_held_cursor_outlasts_only_a_commit() {
     raw.says("FETCH lost", "E(34000) Z(I)");
     raw.says("FETCH 2 kept", "T(k) D(1) D(2) C(FETCH 2) Z(I)");
     raw.says("CLOSE ALL; FETCH kept", "C(CLOSE CURSOR ALL) E(34000) Z(I)");
+}
+
+#[test]
+fn any_order_of_messages_and_words_gets_an_orderly_answer() {
+    let (_served, mut raw) = with_table();
+    let starts =
+        "SET ,SET LOCAL ,SHOW ,RESET ,BEGIN ,COMMIT ,ROLLBACK ,FETCH ,MOVE ,DECLARE ,CLOSE ,RELEASE ";
+    let words = "a b ALL TO = , . - 0 2 ' \"\" é ; $1 TIME ZONE DEFAULT CURSOR FOR AND CHAIN ABSOLUTE jit";
+    let declare = format!("DECLARE a CURSOR WITH HOLD FOR {KEYS}");
+    let whole = [KEYS, &declare, "SEL $1", "FETCH a", "MOVE b", "BT", "ET", "ROLLBACK", "DISCARD ALL", ""];
+    let (starts, words): (Vec<_>, Vec<_>) = (starts.split(',').collect(), words.split(' ').collect());
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut one = || {
+        let [name, other] = [(); 2].map(|()| random.choice(["", "", "a", "b"]).unwrap());
+        let start = *random.choice(&starts).unwrap();
+        let rest: Vec<_> = (0..random.usize(..4)).map(|_| *random.choice(&words).unwrap()).collect();
+        match random.u8(..8) {
+            0 => parse(name, random.choice(whole).unwrap(), &[]),
+            1 => bind(name, other, &["1"][..random.usize(..2)]),
+            2 => execute(name, random.u32(..3)),
+            3 => describe(&format!("{}{name}", random.choice(["S", "P", "X"]).unwrap())),
+            4 => close(&format!("{}{name}", random.choice(["S", "P"]).unwrap())),
+            5 => run(&format!("{start}{}", rest.join(" ")), &[]),
+            _ => run(random.choice(whole).unwrap(), &[]),
+        }
+    };
+    for _ in 0..3000 {
+        let answers = raw.write(&[one(), one(), one(), message(b'S', &[])].concat()).answers();
+        let told = transcript(&answers);
+        assert!(answers.last().is_some_and(|last| last.kind == 'Z'), "{told}");
+        assert!(told.matches("E(").count() <= 1 && !told.contains("E(XX"), "{told}");
+    }
+    raw.does("ROLLBACK");
+    raw.says(COUNT, &counted(3, 'I'));
 }

@@ -137,6 +137,7 @@ fn read_only_is_enforced() {
     raw.does("INSERT t (4, 'd')");
     raw.does("SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY");
     raw.says("DELETE t", "E(25006) Z(I)");
+    raw.does("SET search_path = Sys_Calendar; RESET search_path");
     raw.does("BEGIN READ WRITE; DELETE t WHERE k = 4; COMMIT");
     raw.says("DELETE t", "E(25006) Z(I)");
 }
