@@ -39,9 +39,12 @@ impl Kind {
     }
 }
 
+/// With the [`name_key`] of the database or user.
+type Key = (Kind, Vec<u8>);
+
 #[derive(Default)]
 pub struct Space {
-    accounts: Mutex<HashMap<(Kind, Vec<u8>), Arc<Account>>>,
+    accounts: Mutex<HashMap<Key, Arc<Account>>>,
     /// Shared by commits, and held alone to measure.
     gate: RwLock<()>,
 }
