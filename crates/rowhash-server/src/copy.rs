@@ -73,10 +73,6 @@ impl Copy {
         send::rows(&cursor.columns.clone(), &self.options, wire, || session.fetch(&mut cursor))
     }
 
-    pub fn is_load(&self) -> bool {
-        matches!(self.action, Action::Load(_))
-    }
-
     /// The query of a COPY TO, and the format code of its values.
     pub fn query(&self) -> Option<(&str, i16)> {
         let Action::Send(query, _) = &self.action else { return None };
