@@ -245,7 +245,7 @@ impl<'a> Reader<'a> {
         };
         Err(bad_input(message)
             .detail(format!("The columns are {}.", wanted.join(", ")))
-            .hint("List the file's columns after the table's name."))
+            .hint("Check DELIMITER, or list the file's columns after the table's name."))
     }
 
     /// `offset` gives the place of a row.

@@ -94,6 +94,13 @@ fn from_text(text: &str, oid: Oid, implied: Option<DataType>) -> Result<Read> {
     };
     let (trimmed, bytes) = (text.trim_ascii(), text.trim_ascii().as_bytes());
     let read = match to {
+        // psycopg leaves out the dashes.
+        _ if oid == oid::UUID
+            && trimmed.len() == 32
+            && let Ok(uuid) = u128::from_str_radix(trimmed, 16) =>
+        {
+            Ok(Read::text(&binary::uuid(&uuid.to_be_bytes())?))
+        }
         _ if to.is_text() || to == DataType::Null => Ok(Read::text(text)),
         _ if to.is_bytes() => {
             let mut bytes = Vec::new();

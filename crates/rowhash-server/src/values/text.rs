@@ -46,19 +46,17 @@ pub(super) fn write_numeric(digits: i128, exponent: i32, out: &mut Output) {
 
 /// The fewest digits that read back as the same value.
 pub(super) fn write_float(value: f64, out: &mut Output) {
-    if value.is_sign_negative() {
-        out.push(b'-');
+    if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
+        let mut buffer = zmij::Buffer::new();
+        let printed = buffer.format_finite(value);
+        return out.put(printed.strip_suffix(".0").unwrap_or(printed).as_bytes());
     }
-    let (digits, exponent) = float_parts(value.abs());
-    let decimals = digit_count(digits as u64) as i32 - 1;
-    match exponent + decimals {
-        -4..15 => write_numeric(digits, exponent, out),
-        power => {
-            write_numeric(digits, -decimals, out);
-            out.put(if power < 0 { b"e-" } else { b"e+" });
-            out.digits(power.unsigned_abs().into(), if power.abs() < 100 { 2 } else { 3 });
-        }
-    }
+    let (digits, exponent) = float_parts(value);
+    let decimals = digit_count(digits.unsigned_abs() as u64) as i32 - 1;
+    let power = exponent + decimals;
+    write_numeric(digits, -decimals, out);
+    out.put(if power < 0 { b"e-" } else { b"e+" });
+    out.digits(power.unsigned_abs().into(), if power.abs() < 100 { 2 } else { 3 });
 }
 
 #[inline(always)]

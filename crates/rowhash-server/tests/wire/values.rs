@@ -240,6 +240,7 @@ fn declared_parameters_are_read_in_the_spellings_of_drivers() {
         (oid::NUMERIC, "1E-40", "0.0000000000000000000000000000000000000001"),
         (oid::FLOAT4, "19.99", "19.99"),
         (oid::BPCHAR, "a ", "a "),
+        (oid::UUID, &uuid.replace('-', ""), uuid),
         (oid::JSON, "{\"a\": 1}", "{\"a\": 1}"),
         (oid::BYTEA, "a\\001\\\\", "\\x61015c"),
         (oid::DATE, "2024-02-29 -08", "2024-02-29"),
