@@ -16,6 +16,9 @@ pub const HEADER: &[u8] = b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0";
 pub const END: [u8; 2] = (-1_i16).to_be_bytes();
 const SIGNATURE_BYTES: usize = 11;
 
+/// One column's fields, where `None` is NULL.
+type Column<'a> = Vec<Option<&'a [u8]>>;
+
 /// The rows that have yet to be read.
 pub struct Tuples<'a> {
     rest: &'a [u8],
@@ -42,7 +45,7 @@ impl<'a> Tuples<'a> {
     }
 
     /// Up to `most` rows as the fields of each column, and the count of the rows before them.
-    pub fn rows(&mut self, most: usize) -> Result<(Vec<Vec<Option<&'a [u8]>>>, usize), Fault> {
+    pub fn rows(&mut self, most: usize) -> Result<(Vec<Column<'a>>, usize), Fault> {
         let (mut columns, before) = (vec![Vec::new(); self.columns], self.count);
         while self.count - before < most && !self.rest.is_empty() && self.rest != END {
             if !self.row(|column, field| columns[column].push(field))? {

@@ -7,6 +7,7 @@ use crate::support::{Answer, Raw, Served};
 
 /// An oid, whether the value is binary, and the value.
 type Argument<'a> = (u32, bool, Option<&'a [u8]>);
+type Maker = fn(&mut Rng) -> String;
 pub type Row = Vec<Option<Vec<u8>>>;
 
 /// The rows, or the error's message.
@@ -108,7 +109,7 @@ fn every_type_has_postgresqls_oid_and_forms() {
 }
 
 /// Each column's type, with a maker of literals for it.
-pub const TYPES: [(&str, fn(&mut Rng) -> String); 22] = [
+const TYPES: [(&str, Maker); 22] = [
     ("BYTEINT", |random| random.i8(..).to_string()),
     ("SMALLINT", |random| random.i16(..).to_string()),
     ("INTEGER", |random| (random.i32(..) >> random.u8(..32)).to_string()),
