@@ -29,12 +29,14 @@ impl Interrupt {
         let _ = self.0.compare_exchange(Cause::Cancelled as u8, 0, Ordering::Relaxed, Ordering::Relaxed);
     }
 
+    #[inline]
     pub fn cause(&self) -> Option<Cause> {
         let raised = self.0.load(Ordering::Relaxed);
         [Cause::Cancelled, Cause::Aborted, Cause::ShuttingDown].into_iter().find(|&it| it as u8 == raised)
     }
 
     /// Cheap enough to call for each batch.
+    #[inline]
     pub fn check(&self) -> Result<()> {
         Err(match self.cause() {
             None => return Ok(()),
