@@ -9,8 +9,8 @@ use rowhash_core::Result;
 use super::Prepared;
 use crate::{Reply, Session};
 
-/// In units of [`weight`]: about fifty short requests.
-const GENERATION_WEIGHT_MAX: usize = 16 << 10;
+/// In units of [`weight`]: about 25 short requests, which take some 250 KB.
+const GENERATION_WEIGHT_MAX: usize = 8 << 10;
 /// A longer request is mostly data, and seldom comes again.
 const REQUEST_BYTES_MAX: usize = 8 << 10;
 
@@ -80,7 +80,7 @@ mod tests {
         for number in 0..1000 {
             session.execute(&format!("SELECT {number}")).unwrap();
             session.execute("SELECT 'again'").unwrap();
-            assert!(session.recent.newer.len() + session.recent.older.len() <= 128);
+            assert!(session.recent.newer.len() + session.recent.older.len() <= 64);
         }
         // Only a hit leaves a second plan beside the first.
         session.execute("SET SESSION JOIN METHOD HASH").unwrap();

@@ -85,6 +85,8 @@ impl Plans {
                 if let Some(at) = stale.or((self.kept.len() == PLANS_MAX).then_some(0)) {
                     self.kept.remove(at);
                 }
+                // Most statements only ever have one, and each is large.
+                self.kept.reserve_exact(1);
                 self.kept.push(fresh);
                 self.made += 1;
             }
