@@ -55,7 +55,7 @@ impl Transaction {
             Code::CheckViolated if !is_visible => "a row would break a CHECK",
             Code::NoPartition if !is_visible => "a row has no partition",
             // A new CHECK is any expression, and is tried on every row.
-            _ if error.row().is_some() && matches!(action, Action::AlterTable { .. }) => {
+            _ if matches!(action, Action::AlterTable { .. }) && is_about_value(&error) => {
                 "a row does not fit the change"
             }
             _ => return error,
@@ -64,4 +64,10 @@ impl Transaction {
         Error::new(error.code(), format!("{fault}{}", place.unwrap_or_default()))
             .detail("More is told only to a user who may read the tables involved.")
     }
+}
+
+/// Whether it is among the errors of arithmetic, conversions and functions.
+fn is_about_value(error: &Error) -> bool {
+    !matches!(error.code(), Code::Deadlock | Code::OutOfPerm | Code::OutOfSpool)
+        && matches!(error.number(), 2600..2700 | 3996 | 5407 | 6700..6800 | 7452..=7455 | 9134 | 9906)
 }
