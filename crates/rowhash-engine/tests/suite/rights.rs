@@ -70,8 +70,15 @@ const CASES: &[(&str, u16, &[&str])] = &[
     (
         "SELECT ON d.v",
         3523,
-        &["SELECT * FROM d.v", "LOCKING VIEW d.v FOR READ", "SHOW VIEW d.v", "HELP VIEW d.v"],
+        &[
+            "SELECT * FROM d.v",
+            "LOCKING VIEW d.v FOR READ",
+            "EXPLAIN SELECT * FROM d.v",
+            "SHOW VIEW d.v",
+            "HELP VIEW d.v",
+        ],
     ),
+    ("SELECT ON d.t + SELECT ON d.v", 3523, &["EXPLAIN ANALYZE SELECT * FROM d.v"]),
     ("SELECT (a) ON d.t", 3523, &["SELECT a FROM d.t", "SELECT COUNT(*) FROM d.t"]),
     (
         "SELECT (b) ON d.t + SELECT (k, a) ON d.t",

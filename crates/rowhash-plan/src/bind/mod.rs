@@ -79,7 +79,11 @@ fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Resul
     let view_locks = binder.view_locks.clone();
     let action = match statement {
         Statement::Explain { statement, analyze, at } => {
-            return explain(bind_statement(statement, binder)?, *analyze, *at);
+            let (catalog, explained) = (binder.catalog, bind_statement(statement, binder)?);
+            if let Some(query) = explained.action.query().filter(|_| *analyze) {
+                resolve::require_measurable(catalog, query).at(*at)?;
+            }
+            return explain(explained, *analyze, *at);
         }
         Statement::Locking { modifiers, statement } => {
             let mut locking = binder.modifiers(modifiers)?;

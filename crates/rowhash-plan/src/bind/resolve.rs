@@ -16,7 +16,8 @@ use rowhash_sql::ast::{Name, ObjectKind, Position, TableName};
 use super::from::Table;
 use super::{At, Binder, names, view};
 use crate::describe::is_missing_view;
-use crate::{Access, Object, Target};
+use crate::logical::{Plan, Query};
+use crate::{Access, Catalog, Object, Target};
 
 /// For HELP and SHOW, which need some right or ownership.
 pub const ANY: Rights = Rights::ALL;
@@ -57,6 +58,21 @@ pub fn to_lock(mode: LockMode, drop: Rights) -> Rights {
         LockMode::Write => Rights::ROWS - Rights::SELECT,
         LockMode::Exclusive => drop,
     }
+}
+
+/// EXPLAIN ANALYZE counts the rows that meet a condition, also among those that a view leaves out.
+pub fn require_measurable(catalog: &dyn Catalog, query: &Query) -> Result<()> {
+    let (access, mut is_allowed) = (Access::of_session(catalog), true);
+    for plan in query.shared.iter().chain([&query.plan]) {
+        plan.walk(&mut |node| {
+            if let Plan::Scan { table, .. } = node {
+                is_allowed &= access.has(Rights::SELECT, Target::Object(&Object::Table(table.clone())));
+            }
+        });
+    }
+    let message =
+        "the user does not have SELECT access to all of each table that EXPLAIN ANALYZE would measure";
+    if is_allowed { Ok(()) } else { Err(Error::new(Code::NoRight, message).hint("Leave out ANALYZE.")) }
 }
 
 impl Binder<'_> {

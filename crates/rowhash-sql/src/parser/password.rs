@@ -93,16 +93,14 @@ fn passwords(request: &str) -> Vec<Password> {
             Topic::User => {
                 token.is("PASSWORD") && !previous.is("RELEASE")
                     || token.is_any("IDENTIFIED PASS PASSWD PASSWROD PASWORD PWD")
-                        && !previous.is_any("FROM USER =")
+                        && !previous.is_any("DATABASE FROM ROLE USER")
             }
         };
         if let Some(at) = swallowed {
+            // The error for a quote that is never closed repeats none of it.
+            let first = if token.kind == Kind::Unclosed { next.at } else { token.at };
             let last = lexer.by_ref().last().unwrap_or(next).at;
-            found.push(Password {
-                bytes: token.offset + at + "PASSWORD".len()..request.len(),
-                first: token.at,
-                last,
-            });
+            found.push(Password { bytes: token.offset + at + "PASSWORD".len()..request.len(), first, last });
             break;
         }
         if announces {

@@ -44,9 +44,14 @@ impl Parser<'_> {
     /// Takes such a statement if one comes next.
     pub(super) fn rights_statement(&mut self) -> Result<Option<Statement>> {
         let at = self.token.at;
-        if !self.token.is_any("ABORT BEGIN CREATE DROP END FLUSH GRANT REPLACE REVOKE") {
+        if self.token.is_any("SEL SELECT") && self.peek(1).is("SYSLIB") && self.peek(3).is("AbortSessions") {
+            return Err(at
+                .unsupported("SYSLIB.AbortSessions")
+                .hint("Write ABORT SESSION and the session's number."));
+        } else if !self.token.is_any("ABORT BEGIN CREATE DROP END FLUSH GRANT REPLACE REVOKE") {
             return Ok(None);
         }
+        self.refuse("CREATE EXTERNAL ROLE")?;
         let definition = if self.eat("ABORT SESSION") {
             let number = self.number("a session's number", |_| true)?;
             return Ok(Some(Statement::AbortSession(number)));

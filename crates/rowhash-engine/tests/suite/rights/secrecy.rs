@@ -80,7 +80,7 @@ fn no_error_names_or_quotes_what_the_user_may_not_read() {
     for (request, number) in [
         ("UPDATE d.pay SET j = 0", 2801),
         ("CREATE UNIQUE INDEX (k) ON d.pay", 2803),
-        ("ALTER TABLE d.pay ADD CHECK (CAST(s AS INTEGER) > 0)", 2620),
+        ("ALTER TABLE d.pay ADD CHECK (CAST(s AS INTEGER) > 0)", 2621),
     ] {
         let error = refused(&mut ann, request, number).to_string();
         assert!(!error.contains("4242"), "{request}: {error}");
