@@ -19,8 +19,8 @@ use crate::{Database, Options};
 /// So many requests get all the threads. The cores are then busy, and further ones get a thread each.
 const WIDE_LANES: usize = 4;
 const NARROW_LANES_PER_THREAD: usize = 8;
-/// A thread this much nicer gets a quarter of a core that it shares with a session's thread.
-const NICENESS: i32 = 5;
+/// A thread this much nicer gets a tenth of a core that it shares with a session's thread.
+const NICENESS: i32 = 10;
 
 /// Tells lanes of different databases apart, and gives tickets.
 static NEXT: AtomicU64 = AtomicU64::new(1);
