@@ -54,7 +54,7 @@ pub struct Answer {
 
 enum Source {
     Step(LastStep),
-    Sorted(Sorted),
+    Sorted(Box<Sorted>),
 }
 
 self_cell!(
@@ -104,7 +104,7 @@ impl Answer {
         } else {
             let (held, profile) = run.finish()?;
             let sorted = Sorted::new(held, &program, host.interrupt())?;
-            (sorted.task_count(), profile, Source::Sorted(sorted))
+            (sorted.task_count(), profile, Source::Sorted(sorted.into()))
         };
         let mut answer = Self {
             items: (0..tasks).map(|task| Item::Work(Work::Task(task))).collect(),

@@ -146,7 +146,10 @@ impl<'a> Order<'a> {
     }
 
     fn compare(&self, first_key: usize, a: u32, b: u32) -> Ordering {
-        self.stop_if_asked();
+        // Now and then is enough.
+        if (a ^ b) as u8 == 0 {
+            self.stop_if_asked();
+        }
         let mut orderings = self.keys[first_key..].iter().map(|&(vector, descending, collation)| {
             let ordering = vector.compare_rows(a as usize, vector, b as usize, collation);
             if descending { ordering.reverse() } else { ordering }
