@@ -46,6 +46,8 @@ struct Conversation<'a> {
     database: &'a str,
     /// The client is rowhash's own shell, whose simple queries are not routed.
     is_native: bool,
+    /// The server started the session in exact mode.
+    started_exact: bool,
     settings: Settings,
     statements: Named<Rc<Statement>>,
     portals: Named<Portal>,
@@ -74,6 +76,7 @@ pub fn converse(
     let mut conversation = Conversation {
         database: startup.get("database").filter(|name| !name.is_empty()).map_or(user, String::as_str),
         is_native: native::is_asked(startup),
+        started_exact: session.state().exact,
         settings: Settings::new(&session.state().database),
         wire,
         session,

@@ -115,6 +115,7 @@ impl Conversation<'_> {
         arguments: &[Argument],
         formats: &[i16],
     ) -> Result<(Vec<FieldDescription>, Vec<DataRow>)> {
+        let query = query.clone().interrupted_by(self.session.interrupt().clone());
         self.ask(|asker| query.run(asker, arguments, formats))
     }
 

@@ -145,6 +145,9 @@ impl Conversation<'_> {
     pub(super) fn discard_all(&mut self) -> Result<()> {
         self.stand_alone("DISCARD ALL")?;
         self.session.reset();
+        if self.started_exact {
+            self.session.execute("SET SESSION EXACT ON")?;
+        }
         self.statements.clear_named();
         self.portals.clear_named();
         self.reset_settings()?;

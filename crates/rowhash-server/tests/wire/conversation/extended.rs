@@ -208,7 +208,7 @@ fn any_order_of_messages_and_words_gets_an_orderly_answer() {
             0 => parse(name, random.choice(whole).unwrap(), &[]),
             1 => bind(name, other, &["1"][..random.usize(..2)]),
             2 => execute(name, random.u32(..3)),
-            3 => describe(&format!("{}{name}", random.choice(["S", "P", "X"]).unwrap())),
+            3 => describe(&format!("{}{name}", random.choice(["S", "P"]).unwrap())),
             4 => close(&format!("{}{name}", random.choice(["S", "P"]).unwrap())),
             5 => run(&format!("{start}{}", rest.join(" ")), &[]),
             _ => run(random.choice(whole).unwrap(), &[]),

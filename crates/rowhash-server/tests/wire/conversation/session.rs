@@ -1,5 +1,7 @@
 //! The startup message, settings, transaction modes and savepoints.
 
+use rowhash_server::Config;
+
 use super::*;
 use crate::support::{PASSWORD, startup};
 
@@ -190,4 +192,13 @@ fn statement_timeout_ends_a_wait_for_a_lock() {
     holder.does("ROLLBACK");
     waiter.does("SET statement_timeout = 0");
     waiter.says(COUNT, &counted(3, 'I'));
+}
+
+#[test]
+fn discard_all_goes_back_to_the_mode_of_the_server() {
+    let served = Served::with(Config { exact: true, ..Config::default() });
+    let mut raw = served.raw();
+    raw.does("SET SESSION EXACT OFF");
+    raw.does("BEGIN; COMMIT; DISCARD ALL");
+    raw.says("BEGIN", "E(42601) Z(I)");
 }
