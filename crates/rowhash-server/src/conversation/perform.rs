@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 
-use pgwire::messages::data::{DataRow, FieldDescription};
 use rowhash_core::Result;
 use rowhash_engine::{Activity, Parameter, Prepared, Reply};
 use rowhash_pgcatalog::{Argument, Asker, CatalogQuery};
@@ -42,7 +41,7 @@ impl Conversation<'_> {
             Route::Engine | Route::Control(_) => self.start_engine(call)?,
             Route::Catalog(query) => {
                 self.session.open(call.text);
-                let (fields, rows) = self.run_catalog(query, call.arguments, call.formats)?;
+                let (fields, rows) = self.ask(|asker| query.run(asker, call.arguments, call.formats))?;
                 self.answers.push_back(Answer::Rows(Rows::listed(fields, rows, "SELECT")));
             }
             Route::Copy(copy) => {
@@ -105,18 +104,8 @@ impl Conversation<'_> {
     fn copy(&mut self, copy: &Copy) -> Result<u64> {
         let listed = copy.query().and_then(|(text, format)| Some((CatalogQuery::recognize(text)?, format)));
         let Some((query, format)) = listed else { return copy.run(self.wire, self.session) };
-        let (fields, rows) = self.run_catalog(&query, &[], &[format])?;
+        let (fields, rows) = self.ask(|asker| query.run(asker, &[], &[format]))?;
         copy.send_listed(&fields, &rows, self.wire)
-    }
-
-    fn run_catalog(
-        &mut self,
-        query: &CatalogQuery,
-        arguments: &[Argument],
-        formats: &[i16],
-    ) -> Result<(Vec<FieldDescription>, Vec<DataRow>)> {
-        let query = query.clone().interrupted_by(self.session.interrupt().clone());
-        self.ask(|asker| query.run(asker, arguments, formats))
     }
 
     pub(super) fn ask<T>(&mut self, question: impl FnOnce(&Asker) -> Result<T>) -> Result<T> {
