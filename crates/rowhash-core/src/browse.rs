@@ -3,14 +3,18 @@
 //! Invariant: nothing here is hidden from the session's user, so a reader checks no right.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::object::{Notes, ViewDef};
 use crate::rights::{Id, Rights};
-use crate::{ColumnDef, TableDef};
+use crate::{ColumnDef, Interrupt, TableDef};
 
 /// The bytes that a table takes now, if that is known.
 pub type Measure = Box<dyn Fn(&TableDef) -> Option<u64> + Send + Sync>;
+
+/// How one transaction's catalog queries have written the names of tables, by the names' keys.
+pub type Spellings = Arc<Mutex<HashMap<Vec<u8>, Arc<str>>>>;
 
 pub struct Visible {
     pub inventory: Arc<Inventory>,
@@ -18,6 +22,8 @@ pub struct Visible {
     pub user: String,
     pub default_database: String,
     pub measure: Measure,
+    pub interrupt: Interrupt,
+    pub spellings: Spellings,
 }
 
 /// Shared by the sessions that see the same.

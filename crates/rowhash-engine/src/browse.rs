@@ -12,7 +12,8 @@ use rowhash_core::{ColumnDef, Lifetime, Result, TableDef};
 use rowhash_plan::{Access, Object, Target, view_columns};
 
 use crate::snapshot::VOLATILE;
-use crate::transaction::{Context, StatementCatalog, Transaction};
+use crate::store::space::table_bytes;
+use crate::transaction::StatementCatalog;
 use crate::{Database, Session, lock};
 
 /// Versions are unique in the process, so one list serves every database.
@@ -25,8 +26,9 @@ impl Session {
     /// As part of the open request, so it shows the transaction's own definitions.
     pub fn browse(&mut self) -> Result<Arc<Visible>> {
         self.attempt(|session| {
-            let database = session.database.clone();
-            let transaction = &*session.transaction()?;
+            let (database, interrupt) = (session.database.clone(), session.interrupt().clone());
+            let transaction = session.transaction()?;
+            let spellings = transaction.spellings.get_or_insert_default().clone();
             let (catalog, state) = (transaction.catalog(), transaction.session());
             Access::of_session(&catalog).require_user()?;
             Ok(Arc::new(Visible {
@@ -35,6 +37,8 @@ impl Session {
                 user: state.user.clone(),
                 default_database: state.database.clone(),
                 measure: Box::new(move |table| committed_bytes(&database, table)),
+                interrupt,
+                spellings,
             }))
         })
     }
@@ -118,10 +122,6 @@ fn grantees(catalog: &StatementCatalog, databases: &[SeenDatabase]) -> Vec<SeenG
 }
 
 fn committed_bytes(database: &Database, table: &TableDef) -> Option<u64> {
-    (table.lifetime == Lifetime::Permanent).then(|| {
-        let transaction = Transaction::begin_in(database, Context::default());
-        let ids = table.subtables().map(|(_, subtable)| subtable.id).chain([table.id]);
-        let shards = ids.flat_map(|id| transaction.shards(id));
-        shards.map(|shard| shard.iter().map(|live| live.segment.bytes() as u64).sum::<u64>()).sum()
-    })
+    let bytes = || database.store().amps().map(|amp| table_bytes(amp, None, table)).sum();
+    (table.lifetime == Lifetime::Permanent).then(bytes)
 }

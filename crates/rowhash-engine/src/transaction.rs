@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rowhash_amp::{AmpHandle, Change, Shard, TransactionId};
+use rowhash_core::browse::Spellings;
 use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
 
 pub use self::catalog::StatementCatalog;
@@ -42,6 +43,8 @@ pub struct Transaction {
     /// The modifiers of the statement that is running.
     locking: Vec<Locking>,
     state: Mutex<State>,
+    /// Made by its first catalog query.
+    pub spellings: Option<Spellings>,
 }
 
 /// What the session tells its transaction before each statement.
@@ -115,7 +118,14 @@ impl Transaction {
 
     pub fn begin_in(database: &Database, context: Context) -> Self {
         let id = database.store().next_transaction();
-        Self { database: database.clone(), id, context, locking: Vec::new(), state: Mutex::default() }
+        Self {
+            database: database.clone(),
+            id,
+            context,
+            locking: Vec::new(),
+            state: Mutex::default(),
+            spellings: None,
+        }
     }
 
     pub fn session(&self) -> &SessionState {

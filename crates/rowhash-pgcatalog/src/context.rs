@@ -6,10 +6,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use datafusion::common::{DataFusionError, SchemaError};
 use rowhash_core::browse::Visible;
-use rowhash_core::{Code, Error, Interrupt, Result};
+use rowhash_core::{Code, Error, Result};
 
 use crate::Asker;
 use crate::datum::Datum;
+use crate::functions::VALUE_BYTES_MAX;
 use crate::model::{Model, Relation, Schema, TEMPORARY, shown};
 use crate::system::PG_CATALOG;
 use crate::types::quote;
@@ -33,13 +34,13 @@ pub struct Context {
     pub now: SystemTime,
     model: OnceLock<Arc<Model>>,
     default_schema: OnceLock<Option<u32>>,
-    interrupt: Interrupt,
     started: Instant,
     bytes: AtomicUsize,
+    value_bytes_max: AtomicUsize,
 }
 
 impl Context {
-    pub fn new(asker: &Asker, interrupt: Interrupt) -> Self {
+    pub fn new(asker: &Asker) -> Self {
         let mut settings = asker.settings.to_vec();
         let search_path = shown(&asker.visible.default_database);
         for (name, value) in FIXED_SETTINGS.into_iter().chain([("search_path", &*search_path)]) {
@@ -54,9 +55,9 @@ impl Context {
             now: SystemTime::now(),
             model: OnceLock::new(),
             default_schema: OnceLock::new(),
-            interrupt,
             started: Instant::now(),
             bytes: 0.into(),
+            value_bytes_max: VALUE_BYTES_MAX.into(),
         }
     }
 
@@ -100,8 +101,25 @@ impl Context {
 
     /// Fails once the query has been cancelled or has run for too long.
     pub fn check(&self) -> Result<()> {
-        self.interrupt.check()?;
+        self.visible.interrupt.check()?;
         within(self.started.elapsed() <= TIME_MAX, format_args!("run for {} seconds", TIME_MAX.as_secs()))
+    }
+
+    /// The longest that a table that has been opened, or a function of its rows, can give.
+    pub fn longest_text(&self) -> usize {
+        let of_session =
+            self.settings.iter().map(|(_, value)| value).chain([&self.database]).map(String::len);
+        of_session.chain(self.model.get().map(|model| model.longest_text)).max().unwrap_or(0)
+    }
+
+    pub fn limit_values(&self, bytes_max: usize) {
+        self.value_bytes_max.fetch_min(bytes_max, Ordering::Relaxed);
+    }
+
+    /// Refuses a value that the query is about to make, if it is too large.
+    pub fn require_fit(&self, bytes: usize) -> Result<()> {
+        let bytes_max = self.value_bytes_max.load(Ordering::Relaxed);
+        within(bytes <= bytes_max, format_args!("make a value of {bytes_max} bytes"))
     }
 
     /// Spends what a text or an array holds.
@@ -125,7 +143,7 @@ pub fn within(holds: bool, limit: std::fmt::Arguments) -> Result<()> {
 }
 
 pub fn unsupported(what: impl std::fmt::Display) -> Error {
-    Error::new(Code::Unsupported, format!("{what} is not supported in a catalog query"))
+    Error::new(Code::Unsupported, format!("{:.200} is not supported in a catalog query", what.to_string()))
         .hint("The DBC views, such as DBC.TablesV and DBC.ColumnsV, tell more.")
 }
 

@@ -9,6 +9,7 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
+use rowhash_core::object::name_key;
 use rowhash_core::{Code, Error, Result};
 
 use crate::context::explain;
@@ -42,6 +43,12 @@ impl Datum {
     /// None for anything but a list.
     pub fn items(&self) -> &[Self] {
         if let Self::List(items) = self { items } else { &[] }
+    }
+
+    /// Equal for texts that are one name.
+    pub fn key(&self) -> Self {
+        self.text()
+            .map_or_else(|| self.clone(), |name| String::from_utf8_lossy(&name_key(name)).as_ref().into())
     }
 
     /// Roughly what it takes in memory.

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 use rowhash_core::{Code, Error, Result};
 
 pub use self::catalog::index_definition;
-use crate::context::{Context, carry, within};
+use crate::context::{Context, carry};
 use crate::datum::{Datum, array, column};
 use crate::plan::{Subquery, Use};
 use crate::types::{self, INT8, NAMES_KEY, TEXT, cast, is_text, to_text, type_of};
@@ -95,17 +95,16 @@ fn ok(value: impl Into<Datum>) -> Result<Datum> {
     Ok(value.into())
 }
 
-fn require_fit(bytes: usize) -> Result<()> {
-    within(bytes <= VALUE_BYTES_MAX, format_args!("make a value of {} KB", VALUE_BYTES_MAX >> 10))
-}
-
 #[derive(Clone)]
 pub enum Body {
     /// With `true`, its values are made by the query, and so are limited in size.
     Row(Function, bool),
     Subquery(Arc<Subquery>, Use),
-    /// Is true, unless the query must stop.
-    Watch,
+    /// Is true, unless the query must stop. It spends the bytes of its arguments, once for each item of
+    /// the `arrays` that come first.
+    Watch {
+        arrays: usize,
+    },
 }
 
 #[derive(Clone)]
@@ -121,7 +120,7 @@ pub struct Udf {
 impl Udf {
     pub fn new(context: &Arc<Context>, name: &str, body: Body) -> Self {
         let volatility =
-            if matches!(body, Body::Watch) { Volatility::Volatile } else { Volatility::Immutable };
+            if matches!(body, Body::Watch { .. }) { Volatility::Volatile } else { Volatility::Immutable };
         let signature = Signature::user_defined(volatility);
         Self { name: name.into(), body, bound: None, context: context.clone(), signature }
     }
@@ -150,7 +149,7 @@ impl Udf {
 
     fn result(&self, arguments: &[FieldRef]) -> FieldRef {
         Arc::new(match &self.body {
-            Body::Watch => Field::new(&self.name, DataType::Boolean, false),
+            Body::Watch { .. } => Field::new(&self.name, DataType::Boolean, false),
             Body::Subquery(subquery, usage) => subquery.result(*usage).with_name(&self.name),
             Body::Row(function, _) => {
                 let known = arguments.iter().filter(|field| !field.data_type().is_null());
@@ -177,7 +176,15 @@ impl Udf {
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
         let rows = (0..count).map(|row| Vec::from_iter(columns.iter().map(|it| &it[row.min(it.len() - 1)])));
         let values: Vec<Datum> = match &self.body {
-            Body::Watch => vec![true.into(); count],
+            Body::Watch { arrays } => {
+                let toll = |row: Vec<&Datum>| {
+                    let copies = row[..*arrays].iter().map(|array| array.items().len()).max().unwrap_or(1);
+                    copies * row[*arrays..].iter().map(|value| value.bytes()).sum::<usize>()
+                };
+                let times = if is_scalar { call.number_rows } else { 1 };
+                self.context.spend(times * rows.map(toll).sum::<usize>())?;
+                vec![true.into(); count]
+            }
             Body::Subquery(subquery, usage) => subquery.answer(*usage, rows.collect())?,
             Body::Row(function, is_limited) => {
                 let unbound = || call.arg_fields.iter().map(|field| type_of(field)).collect();
@@ -190,7 +197,7 @@ impl Udf {
                     let (context, name) = (&*self.context, &*self.name);
                     let value =
                         (function.run)(&Call { context, name, values: &values, types: &types, result })?;
-                    require_fit(if *is_limited { value.bytes() } else { 0 })?;
+                    context.require_fit(if *is_limited { value.bytes() } else { 0 })?;
                     self.context.counted(value)
                 };
                 rows.map(run).collect::<Result<_>>()?

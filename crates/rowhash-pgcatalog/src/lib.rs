@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use pgwire::messages::data::{DataRow, FieldDescription};
 use rowhash_core::browse::Visible;
-use rowhash_core::{Code, Error, Interrupt, Result};
+use rowhash_core::{Code, Error, Result};
 
 use crate::context::Context;
 use crate::plan::{Parameter, Planned};
@@ -32,7 +32,6 @@ use crate::recognize::Reads;
 pub struct CatalogQuery {
     text: Arc<str>,
     reads: Reads,
-    interrupt: Interrupt,
 }
 
 /// What a query can ask about its session.
@@ -55,12 +54,7 @@ impl CatalogQuery {
     /// `None`, within nanoseconds as a rule, for a statement that is the user's own.
     pub fn recognize(statement: &str) -> Option<Self> {
         let reads = recognize::reads(statement)?;
-        Some(Self { text: statement.into(), reads, interrupt: Interrupt::default() })
-    }
-
-    #[must_use]
-    pub fn interrupted_by(self, interrupt: Interrupt) -> Self {
-        Self { interrupt, ..self }
+        Some(Self { text: statement.into(), reads })
     }
 
     /// The oids of its parameters, given those declared (0 for none), and its columns in text format.
@@ -81,7 +75,8 @@ impl CatalogQuery {
     ) -> Result<(Vec<FieldDescription>, Vec<DataRow>)> {
         let parameters = arguments.iter().map(wire::parameter).collect::<Result<_>>()?;
         let formats = formats.to_vec();
-        self.with_plan(asker, parameters, true, move |context, planned| {
+        self.with_plan(asker, parameters, true, move |context, mut planned| {
+            planned.keep_spellings(&context.visible.spellings);
             let (fields, mut rows) = (wire::fields(&planned.columns, &formats)?, Vec::new());
             run::execute(context, planned.plan.clone(), |row| {
                 rows.push(wire::row(context, &planned, &fields, row)?);
@@ -103,7 +98,7 @@ impl CatalogQuery {
             return Err(Error::new(Code::Unsupported, message)
                 .hint("Read them in separate queries, or use a DBC view such as DBC.TablesV."));
         }
-        let (context, text) = (Arc::new(Context::new(asker, self.interrupt.clone())), self.text.clone());
+        let (context, text) = (Arc::new(Context::new(asker)), self.text.clone());
         run::apart(move || work(&context, plan::plan(&context, &text, parameters, is_bound)?))
     }
 }

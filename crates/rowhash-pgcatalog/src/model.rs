@@ -39,6 +39,8 @@ pub struct Model {
     pub roles: BTreeMap<u32, Role>,
     /// Those that have been read, with the database name that their rows hold.
     pub tables: Mutex<HashMap<u32, (String, Arc<MemTable>)>>,
+    /// In bytes, of the views, comments, defaults and checks.
+    pub longest_text: usize,
     relation_oids: HashMap<(u32, Vec<u8>), u32>,
     schema_oids: HashMap<Vec<u8>, u32>,
     role_oids: HashMap<Vec<u8>, u32>,
@@ -133,6 +135,16 @@ impl Relation {
         self.columns.get(usize::try_from(number).ok()?.checked_sub(1)?)
     }
 
+    fn longest_text(&self) -> usize {
+        let of_columns = self.columns.iter().flat_map(|it| it.default.iter().chain(&it.comment));
+        let own = match &self.kind {
+            Kind::View(view) => view.text.len(),
+            Kind::Table(table) => table.checks.iter().map(|check| check.sql.len()).max().unwrap_or(0),
+            _ => 0,
+        };
+        of_columns.chain(&self.comment).map(String::len).fold(own, usize::max)
+    }
+
     pub fn sequence_name(&self, column: &Column) -> String {
         format!("{}_{}_seq", self.name, column.name)
     }
@@ -184,6 +196,7 @@ impl Model {
             database.objects.iter().for_each(|object| model.add_object(oid, object));
         }
         model.add_keys();
+        model.longest_text = model.relations.values().map(Relation::longest_text).max().unwrap_or(0);
         model
     }
 

@@ -4,6 +4,7 @@
 //! that need types, and `subquery` takes over the subqueries.
 
 mod clauses;
+mod dialect;
 mod lateral;
 mod parse;
 mod subquery;
@@ -11,7 +12,7 @@ mod syntax;
 mod typing;
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError};
 
 use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::common::config::ConfigOptions;
@@ -26,11 +27,12 @@ use datafusion::logical_expr::{
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::Statement;
 use rowhash_core::Result;
+use rowhash_core::browse::Spellings;
 
 pub use self::subquery::{Subquery, Use};
 use self::typing::Typing;
 use crate::context::{Context, carry, explain};
-use crate::datum::Datum;
+
 use crate::functions::Udf;
 use crate::run::state;
 use crate::tables;
@@ -38,6 +40,8 @@ use crate::types::TEXT;
 
 /// Ends a column's name where more had to be added to tell it from another.
 const NAME_END: char = '\0';
+/// Of those that a transaction remembers.
+const SPELLINGS_MAX: usize = 4096;
 
 /// DataFusion's functions that mean what PostgreSQL's do, and make nothing much larger than their input.
 const BORROWED: &str = "abs ascii btrim ceil char_length character_length chr coalesce floor greatest initcap \
@@ -56,7 +60,22 @@ pub struct Planned {
     pub columns: Vec<FieldRef>,
     pub parameters: Vec<u32>,
     /// How the query wrote the names that it asks for, by what they name and by their keys.
-    pub spellings: HashMap<String, HashMap<Vec<u8>, Datum>>,
+    pub spellings: HashMap<String, HashMap<Vec<u8>, Arc<str>>>,
+}
+
+impl Planned {
+    /// A table keeps its latest spelling for the rest of the transaction, since a client that has found
+    /// one by name may next look for that name in a list of them all.
+    pub fn keep_spellings(&mut self, earlier: &Spellings) {
+        let mut earlier = earlier.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = self.spellings.entry("relation".into()).or_default();
+        if earlier.len() + own.len() <= SPELLINGS_MAX {
+            earlier.extend(own.clone());
+        }
+        for (key, spelling) in earlier.iter() {
+            own.entry(key.clone()).or_insert_with(|| spelling.clone());
+        }
+    }
 }
 
 /// Unless it `is_bound`, the parameters have only types, and the plan is not one to run.
@@ -152,7 +171,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        Vec::new()
+        BORROWED.split_whitespace().map(String::from).collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

@@ -21,7 +21,7 @@ pub enum Reads {
 
 /// Besides those whose names start with `pg_`. Teradata has none of them.
 const FUNCTIONS: &str = "version current_schema current_schemas current_database current_setting set_config \
-    format_type obj_description col_description shobj_description quote_ident to_regclass to_regtype \
+    format_type obj_description col_description shobj_description quote_ident quote_literal to_regclass to_regtype \
     to_regnamespace to_regrole to_regproc has_table_privilege has_any_column_privilege has_schema_privilege \
     has_database_privilege";
 const OBJECT_TYPES: [&str; 5] = ["regclass", "regtype", "regnamespace", "regrole", "regproc"];
@@ -72,7 +72,7 @@ fn has_telltale(text: &[u8]) -> bool {
             (_, Some(b't')) => starts_with(after, "config") || ends_with(before, "format"),
             (_, Some(b'o')) => starts_with(after, "reg"),
             (_, Some(b's')) => ends_with(before, "has"),
-            (_, Some(b'e')) => starts_with(after, "ident"),
+            (_, Some(b'e')) => ends_with(before, "quote"),
             (_, Some(b'j' | b'l')) => starts_with(after, "description"),
             _ => false,
         }

@@ -2,15 +2,18 @@
 //!
 //! Invariant: every loop in a plan passes a watch, so no query outlasts its time or a cancel for long.
 
+mod guard;
+
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::Result as Outcome;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{Filter, JoinType, LogicalPlan};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::{JoinType, LogicalPlan};
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
@@ -33,7 +36,6 @@ use tokio::sync::Semaphore;
 
 use crate::context::{Context, explain, within};
 use crate::datum::{Datum, column};
-use crate::functions::{Body, Udf};
 
 pub const BATCH_ROWS: usize = 512;
 const ROWS_MAX: usize = 1_000_000;
@@ -63,6 +65,8 @@ pub fn state() -> &'static SessionState {
         SessionStateBuilder::new()
             .with_config(config)
             .with_runtime_env(runtime)
+            // DISTINCT ON is planned with it.
+            .with_aggregate_functions(vec![first_value_udaf()])
             .with_optimizer_rules(vec![
                 Arc::new(OptimizeUnions::new()),
                 Arc::new(SimplifyExpressions::new()),
@@ -103,14 +107,16 @@ pub fn execute(
     mut each: impl FnMut(Vec<Datum>) -> Result<()>,
 ) -> Result<()> {
     context.check()?;
-    let plan = state().optimizer().optimize(plan, state(), |_, _| {}).and_then(|it| watched(context, it));
-    let plan = plan.map_err(explain)?;
+    guard::weigh(&plan)?;
+    let plan = state().optimizer().optimize(plan, state(), |_, _| {}).map_err(explain)?;
+    let config =
+        state().config().clone().with_batch_size(guard::batch_rows(context, &plan).map_err(explain)?);
+    let task = Arc::new(TaskContext::from(state()).with_session_config(config));
+    let plan = guard::watched(context, plan).map_err(explain)?;
     let work = async {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state()).await;
-        let mut batches = plan
-            .and_then(completed)
-            .and_then(|it| execute_stream(it, state().task_ctx()))
-            .map_err(explain)?;
+        let mut batches =
+            plan.and_then(completed).and_then(|it| execute_stream(it, task)).map_err(explain)?;
         let mut count = 0;
         while let Some(batch) = batches.next().await {
             let batch = batch.map_err(explain)?;
@@ -126,18 +132,6 @@ pub fn execute(
         Ok(())
     };
     tokio::task::block_in_place(|| Handle::current().block_on(work))
-}
-
-/// Puts a watch over each step that can give rows without taking any.
-fn watched(context: &Arc<Context>, plan: LogicalPlan) -> Outcome<LogicalPlan> {
-    let watch = Udf::new(context, "$watch", Body::Watch).call(Vec::new());
-    plan.transform_up(|step| match step {
-        LogicalPlan::TableScan(_) | LogicalPlan::Join(_) | LogicalPlan::Unnest(_) => {
-            Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(watch.clone(), step.into())?)))
-        }
-        _ => Ok(Transformed::no(step)),
-    })
-    .data()
 }
 
 /// Gives each step one input stream, in the order that it needs. DataFusion's own rule for that also

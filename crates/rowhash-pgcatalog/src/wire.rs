@@ -81,8 +81,9 @@ pub fn row(
     for ((value, field), column) in row.iter().zip(fields).zip(&planned.columns) {
         // A name is given back as the query spelled it, for clients that then look for it in the answer.
         let spellings = column.metadata().get(NAMES_KEY).and_then(|names| planned.spellings.get(names));
-        let respelled = spellings.and_then(|spellings| spellings.get(&name_key(value.text()?)));
-        put(context, respelled.unwrap_or(value), field.type_id, field.format_code == 1, &mut out)?;
+        let respelled =
+            spellings.and_then(|spellings| spellings.get(&name_key(value.text()?))).map(Datum::from);
+        put(context, respelled.as_ref().unwrap_or(value), field.type_id, field.format_code == 1, &mut out)?;
     }
     Ok(DataRow::new(out[..].into(), fields.len() as i16))
 }

@@ -1,9 +1,8 @@
 //! Casts, and the functions on arrays and text that DataFusion lacks, means otherwise, or does not limit.
 
-use rowhash_core::object::name_key;
 use rowhash_core::{Code, Error, Result};
 
-use super::{CAST, Call, Function, Returns, lenient, ok, require_fit, strict};
+use super::{CAST, Call, Function, Returns, lenient, ok, strict};
 use crate::context::unsupported;
 use crate::datum::Datum;
 use crate::types::*;
@@ -22,7 +21,7 @@ pub fn function(name: &str) -> Option<Function> {
     }
     Some(match name {
         "$bounded" => with_rule(first, strict(0, |call| call.value(0).cloned())),
-        "$key" => strict(TEXT, |call| ok(&*String::from_utf8_lossy(&name_key(&call.text(0)?)))),
+        "$key" => strict(TEXT, |call| Ok(call.cast(0, TEXT)?.key())),
         "$escaped" => strict(TEXT, with_backslashes),
         "$any" => lenient(BOOL, any),
         "$array" => with_rule(
@@ -65,14 +64,18 @@ pub fn function(name: &str) -> Option<Function> {
         "array_upper" => strict(INT4, |call| ok(length(call)?.map(|length| lower_bound(call) + length - 1))),
         "array_length" => strict(INT4, |call| ok(length(call)?)),
         "cardinality" => strict(INT4, |call| ok(call.list(0)?.items().len())),
+        "array_remove" => with_rule(
+            first,
+            lenient(0, |call| {
+                let (list, unwanted) =
+                    (call.list(0)?, call.cast(1, element_of(call.types[0]).unwrap_or(TEXT))?);
+                let kept = Datum::from_iter(list.items().iter().filter(|item| **item != unwanted).cloned());
+                ok(Some(kept).filter(|_| !list.is_null()))
+            }),
+        ),
         "array_position" => strict(INT4, |call| {
-            let sought = call.cast(1, element_of(call.types[0]).unwrap_or(TEXT))?;
-            ok(call
-                .list(0)?
-                .items()
-                .iter()
-                .position(|it| *it == sought)
-                .map(|at| at as i64 + lower_bound(call)))
+            let (list, sought) = (call.list(0)?, call.cast(1, element_of(call.types[0]).unwrap_or(TEXT))?);
+            ok(list.items().iter().position(|it| *it == sought).map(|at| at as i64 + lower_bound(call)))
         }),
         "array_to_string" => strict(TEXT, |call| {
             let (list, element) = (call.list(0)?, element_of(call.types[0]).unwrap_or(TEXT));
@@ -81,7 +84,9 @@ pub fn function(name: &str) -> Option<Function> {
                 if item.is_null() { for_null.clone() } else { Some(to_text(call.context, item, element)) }
             };
             let separator = call.text(1)?;
-            require_fit(list.items().len() * separator.len().max(for_null.as_ref().map_or(0, String::len)))?;
+            call.context.require_fit(
+                list.items().len() * separator.len().max(for_null.as_ref().map_or(0, String::len)),
+            )?;
             ok(Vec::from_iter(list.items().iter().filter_map(text)).join(&separator))
         }),
         // The values of `string_agg`, which is NULL if all of them are.
@@ -102,7 +107,7 @@ pub fn function(name: &str) -> Option<Function> {
         "concat" => lenient(TEXT, |call| ok(texts(call, 0)?.concat())),
         "concat_ws" => lenient(TEXT, |call| {
             let separator = call.text(0)?;
-            require_fit(call.values.len() * separator.len())?;
+            call.context.require_fit(call.values.len() * separator.len())?;
             ok(Some(texts(call, 1)?.join(&separator)).filter(|_| !call.values[0].is_null()))
         }),
         "replace" => strict(TEXT, |call| {
@@ -110,7 +115,7 @@ pub fn function(name: &str) -> Option<Function> {
             if old.is_empty() {
                 return ok(text);
             }
-            require_fit(text.matches(&old).count() * new.len())?;
+            call.context.require_fit(text.matches(&old).count() * new.len())?;
             ok(text.replace(&old, &new))
         }),
         "format" => lenient(TEXT, format),
@@ -138,14 +143,14 @@ fn length(call: &Call) -> Result<Option<i64>> {
 
 /// Those that are not NULL.
 fn texts(call: &Call, from: usize) -> Result<Vec<String>> {
-    require_fit(call.values.iter().map(|value| value.bytes()).sum())?;
+    call.context.require_fit(call.values.iter().map(|value| value.bytes()).sum())?;
     (from..call.values.len()).filter(|&at| !call.values[at].is_null()).map(|at| call.text(at)).collect()
 }
 
 /// `value = ANY (array)`.
 fn any(call: &Call) -> Result<Datum> {
     // A literal takes the type of the other side.
-    let element = element_of(call.types.get(1).copied().unwrap_or(TEXT));
+    let element = call.value(1).map(|_| element_of(call.types[1]))?;
     let (sought, list) = match element {
         Some(element) if is_text(call.types[0]) => (call.cast(0, element)?, call.list(1)?),
         _ => (call.value(0)?.clone(), call.cast(1, array_of(call.types[0]))?),
@@ -182,7 +187,7 @@ fn series(call: &Call) -> Result<Datum> {
         return Err(Error::new(Code::BadFunctionInput, "the step of generate_series cannot be 0"));
     }
     let count = ((stop - start + step) / step).clamp(0, u32::MAX.into());
-    require_fit(count as usize * size_of::<i64>())?;
+    call.context.require_fit(count as usize * size_of::<i64>())?;
     Ok((0..count).map(|at| (start + at * step) as i64).collect())
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, LimitClause, OrderByKind, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableAliasColumnDef, TableFactor,
+    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TrimWhereField,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -102,10 +102,16 @@ fn name_of(expr: &Expr) -> Option<String> {
         }
         Expr::Function(function) => Some(last(&function.name)),
         Expr::Nested(expr) | Expr::Collate { expr, .. } => name_of(expr),
-        Expr::Cast { expr, data_type, .. } => name_of(expr).or_else(|| {
-            let oid = type_named(data_type.to_string().trim_end_matches("[]"))?;
-            Some(system().types.get(&oid)?.name.to_string())
-        }),
+        Expr::Cast { expr, data_type, .. } => {
+            let mut value = expr;
+            while let Expr::Cast { expr, .. } = &**value {
+                value = expr;
+            }
+            name_of(value).or_else(|| {
+                let oid = type_named(data_type.to_string().trim_end_matches("[]"))?;
+                Some(system().types.get(&oid)?.name.to_string())
+            })
+        }
         Expr::Subquery(query) => match query.body.as_select()?.projection.first()? {
             SelectItem::UnnamedExpr(expr) => name_of(expr),
             SelectItem::ExprWithAlias { alias, .. } => Some(fold(alias)),
@@ -114,6 +120,8 @@ fn name_of(expr: &Expr) -> Option<String> {
         Expr::Case { else_result, .. } => else_result.as_deref().and_then(name_of).or(Some("case".into())),
         Expr::Exists { .. } => Some("exists".into()),
         Expr::Array(_) => Some("array".into()),
+        Expr::Position { .. } => Some("position".into()),
+        Expr::Trim { trim_where: None | Some(TrimWhereField::Both), .. } => Some("btrim".into()),
         Expr::Substring { .. } => Some("substring".into()),
         _ => None,
     }

@@ -43,7 +43,7 @@ impl Typing<'_> {
             });
             right = right.filter(from_within?.data)?;
         }
-        let subquery = Subquery::new(self.context, coerced(right.build()?)?)?;
+        let subquery = Subquery::new(self.context, coerced(right.build()?)?);
         let arrays = Vec::from_iter((0..join.right.schema().fields().len()).map(|at| {
             (
                 self.use_of(&subquery, Use::Column(at), subquery.arguments(left)),

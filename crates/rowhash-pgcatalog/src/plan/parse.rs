@@ -7,14 +7,16 @@ use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, Visit, V
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use rowhash_core::{Code, Error, Result};
 
+use super::dialect::Rationed;
 use super::syntax::fold;
 use crate::context::within;
 
 const TEXT_BYTES_MAX: usize = 1 << 20;
-const TOKENS_MAX: usize = 200_000;
+/// Leaving out lists of values. Any other word or sign can add a level to the tree, and so to the stack.
+const WORDS_MAX: usize = 4000;
 /// The parser backs up, so its time can double with each level.
 const BRACKETS_MAX: usize = 16;
 const OPERATOR_DEPTH_MAX: usize = 100;
@@ -37,14 +39,14 @@ pub fn parse(text: &str) -> Result<Box<Query>> {
     let mut tokens =
         Tokenizer::new(&dialect, text).tokenize_with_location().map_err(|it| syntax(it.into()))?;
     tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
-    within(tokens.len() <= TOKENS_MAX, format_args!("have {TOKENS_MAX} words and signs"))?;
+    within(words(&tokens) <= WORDS_MAX, format_args!("have {WORDS_MAX} words and signs, besides values"))?;
     let (mut depth, mut parts) = (0_usize, 0);
     for token in &tokens {
         match &token.token {
             Token::LParen | Token::LBracket => depth += 1,
             Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
             Token::Word(word)
-                if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES | Keyword::TABLE) =>
+                if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES | Keyword::JOIN) =>
             {
                 parts += 1
             }
@@ -53,11 +55,26 @@ pub fn parse(text: &str) -> Result<Box<Query>> {
         within(depth <= BRACKETS_MAX, format_args!("nest brackets {BRACKETS_MAX} deep"))?;
     }
     require_few(parts)?;
+    let dialect = Rationed::for_tokens(tokens.len());
     let mut parser = Parser::new(&dialect).with_tokens_with_locations(tokens);
     let query = parser.parse_query().map_err(syntax)?;
     let _ = parser.consume_token(&Token::SemiColon);
     parser.expect_token(&Token::EOF).map_err(syntax)?;
     query.visit(&mut Size::default()).break_value().map_or(Ok(query), Err)
+}
+
+fn words(mut tokens: &[TokenWithSpan]) -> usize {
+    let mut count = 0;
+    while let Some(first) = tokens.split_off_first() {
+        match (&first.token, tokens) {
+            (Token::Placeholder(_), [cast, _, rest @ ..]) if cast.token == Token::DoubleColon => {
+                tokens = rest
+            }
+            (Token::Placeholder(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_), _) => {}
+            _ => count += 1,
+        }
+    }
+    count
 }
 
 fn require_few(parts: usize) -> Result<()> {

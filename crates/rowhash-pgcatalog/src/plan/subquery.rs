@@ -12,7 +12,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
     Expr, FetchType, Join, JoinType, LogicalPlan, LogicalPlanBuilder, SkipType, lit,
 };
-use rowhash_core::object::name_key;
+
 use rowhash_core::{Code, Error, Result};
 
 use super::typing::map_exprs;
@@ -20,6 +20,9 @@ use crate::context::{Context, carry, explain};
 use crate::datum::Datum;
 use crate::run::execute;
 use crate::tables::{batch_of, table_of};
+
+/// The table of outer values.
+const KEYS: &str = "$keys";
 
 #[derive(Clone, Copy)]
 pub enum Use {
@@ -62,9 +65,13 @@ pub fn outer_columns(plan: &LogicalPlan) -> Vec<(FieldRef, Column)> {
 }
 
 impl Subquery {
-    pub fn new(context: &Arc<Context>, plan: LogicalPlan) -> Outcome<Arc<Self>> {
-        Ok(Self { context: context.clone(), outer: outer_columns(&plan), plan, answers: Mutex::default() }
-            .into())
+    pub fn new(context: &Arc<Context>, plan: LogicalPlan) -> Arc<Self> {
+        Arc::new(Self {
+            context: context.clone(),
+            outer: outer_columns(&plan),
+            plan,
+            answers: Mutex::default(),
+        })
     }
 
     /// The outer values, for a step that reads `schema`. Those that it lacks are from further out.
@@ -110,10 +117,7 @@ impl Subquery {
                 (Use::Column(at), _) => rows.iter().map(|row| row[at].clone()).collect(),
                 (Use::Has { .. }, []) => false.into(),
                 (Use::Has { is_name }, _) => {
-                    let key = |value: &Datum| match value.text().filter(|_| is_name) {
-                        Some(name) => Datum::from(&*String::from_utf8_lossy(&name_key(name))),
-                        None => value.clone(),
-                    };
+                    let key = |value: &Datum| if is_name { value.key() } else { value.clone() };
                     let set = set.get_or_init(|| rows.iter().map(|row| key(&row[0])).collect());
                     let sought = key(call[self.outer.len()]);
                     let is_known =
@@ -121,6 +125,9 @@ impl Subquery {
                     is_known.then(|| set.contains(&sought)).into()
                 }
             };
+            if matches!(usage, Use::Column(_)) {
+                self.context.require_fit(value.bytes())?;
+            }
             // Each row gets a copy, so this is counted before the next is made.
             self.context.counted(value)
         };
@@ -271,6 +278,3 @@ impl Subquery {
         builder.build().map(Some)
     }
 }
-
-/// The table of outer values.
-const KEYS: &str = "$keys";

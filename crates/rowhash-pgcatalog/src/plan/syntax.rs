@@ -15,7 +15,7 @@ use super::parse::flow;
 use super::{Parameter, clauses};
 use crate::context::{unsupported, within};
 use crate::functions::{CAST, VALUE_BYTES_MAX};
-use crate::types::{UNKNOWN, carried, type_named};
+use crate::types::{NUMERIC, UNKNOWN, carried, type_named};
 
 const PARAMETERS_MAX: usize = u16::MAX as usize;
 /// Of a literal that replaces each match of a pattern.
@@ -128,6 +128,7 @@ impl Rewriter<'_> {
             0 if self.is_bound => Ok(value),
             0 => Ok(Expr::value(Value::Placeholder(format!("${number}")))),
             oid => carried(oid)
+                .filter(|_| oid != NUMERIC)
                 .map(|oid| cast(value, oid))
                 .ok_or_else(|| unsupported(format_args!("a parameter of type {oid}"))),
         }
@@ -190,7 +191,10 @@ fn is_bare_function(name: &str) -> bool {
 }
 
 fn cast_to(value: Expr, data_type: &DataType) -> Result<Expr> {
-    let oid = type_named(&data_type.to_string()).and_then(carried);
+    // A parameter would lose digits as a float.
+    let is_parameter = matches!(&value, Expr::Value(it) if matches!(it.value, Value::Placeholder(_)));
+    let oid =
+        type_named(&data_type.to_string()).filter(|&oid| oid != NUMERIC || !is_parameter).and_then(carried);
     let value = cast(value, oid.ok_or_else(|| unsupported(format_args!("a cast to {data_type}")))?);
     Ok(match data_type {
         DataType::Varchar(Some(limit)) | DataType::CharacterVarying(Some(limit)) => match limit {

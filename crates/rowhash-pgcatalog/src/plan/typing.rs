@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result as Outcome, ScalarValue};
@@ -30,11 +30,14 @@ use crate::types::{
     self, BOOL, CHAR, NAME, NAMES_KEY, TEXT, array_of, element_of, is_text, plain_type, type_of,
 };
 
+/// No name is longer.
+const NAME_BYTES_MAX: usize = 512;
+
 pub struct Typing<'a> {
     pub context: &'a Arc<Context>,
     /// 0 for one whose type nothing has shown yet.
     pub parameters: Vec<u32>,
-    pub spellings: HashMap<String, HashMap<Vec<u8>, Datum>>,
+    pub spellings: HashMap<String, HashMap<Vec<u8>, Arc<str>>>,
     subqueries: usize,
 }
 
@@ -183,9 +186,9 @@ impl<'a> Typing<'a> {
     }
 
     /// Whether `field` holds names. If so, and `other` is a literal, that is how the query spells one.
-    fn note_spelling(&mut self, field: &datafusion::arrow::datatypes::Field, other: &Expr) -> bool {
+    fn note_spelling(&mut self, field: &Field, other: &Expr) -> bool {
         let names = field.metadata().get(NAMES_KEY);
-        if let Some((names, text)) = names.zip(text_of(other)) {
+        if let Some((names, text)) = names.zip(text_of(other).filter(|text| text.len() <= NAME_BYTES_MAX)) {
             self.spellings
                 .entry(names.clone())
                 .or_default()
@@ -197,7 +200,7 @@ impl<'a> Typing<'a> {
 
     fn key(&mut self, expr: Expr, schema: &DFSchema) -> Outcome<Expr> {
         match text_of(&expr) {
-            Some(text) => Ok(lit(&*String::from_utf8_lossy(&name_key(text)))),
+            Some(text) => Ok(lit(Datum::from(text).key().text().unwrap_or_default())),
             None => self.function("$key", expr, schema),
         }
     }
@@ -266,7 +269,7 @@ impl<'a> Typing<'a> {
         sought: Option<Expr>,
         schema: &DFSchema,
     ) -> Outcome<Expr> {
-        let subquery = Subquery::new(self.context, self.whole(Arc::unwrap_or_clone(plan))?)?;
+        let subquery = Subquery::new(self.context, self.whole(Arc::unwrap_or_clone(plan))?);
         let (mut arguments, mut usage) = (subquery.arguments(schema), usage);
         if let Some(sought) = sought {
             let (column, own) = (subquery.result(Use::Value), field(&sought, schema)?);
