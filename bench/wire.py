@@ -40,6 +40,8 @@ EVENT_ROWS = f"""SELECT i AS id, hash(i) % 1000000 AS customer,
     ['order', 'refund', 'payment', 'late fee'][CAST(1 + hash(i, 3) % 4 AS INTEGER)]
         || ' ' || hash(i, 4) % 100000 AS note
     FROM range({EVENTS}) t(i)"""
+BATCHES = f"""BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT * FROM events;
+{"FETCH 10000 FROM c;" * (EVENTS // 10000)} COMMIT;""".replace(";", ";\n")
 TOTALS = "SELECT COUNT(*), SUM(id), SUM(customer), SUM(amount), MAX(happened), SUM(LENGTH(note)) FROM "
 
 
@@ -95,7 +97,8 @@ def large_requests(both: list[Server], file: Path, runs: int) -> list[list[str]]
         "COPY in, primary key": partial(copy_in, "PRIMARY KEY"),
         "COPY in, no key": partial(copy_in, ""),
         "COPY out": lambda server: timed(partial(server.psql, "\\copy events TO '/dev/null' CSV")),
-        "Fetch": lambda server: timed(partial(server.pgbench, "SELECT * FROM events;", "-t", 1)),
+        "Fetch in batches": lambda server: timed(partial(server.pgbench, BATCHES, "-t", 1)),
+        "Fetch at once": lambda server: timed(partial(server.pgbench, "SELECT * FROM events;", "-t", 1)),
     }
     rows = []
     for name, case in cases.items():
@@ -132,6 +135,7 @@ def beside_a_stream(server: Server, workload: Workload, seconds: int, folder: Pa
 
 
 def main(workload: Workload, amps: int, seconds: int, runs: int) -> int:
+    duckdb.execute("SET enable_progress_bar = false")
     with tempfile.TemporaryDirectory() as folder, servers.rowhash(amps) as ours:
         file = Path(folder, "rows.csv")
         with servers.postgres() as theirs:
