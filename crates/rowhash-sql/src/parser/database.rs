@@ -2,8 +2,8 @@
 //!
 //! Invariant: a password reaches no message, and no text that is kept.
 
-use rowhash_core::Result;
 use rowhash_core::rights::Secret;
+use rowhash_core::{Code, Result};
 
 use super::{Parser, password};
 use crate::ast::{DatabaseOptions, Definition, Expr, RoleChoice};
@@ -33,6 +33,10 @@ impl Parser<'_> {
     pub(super) fn database_definition(&mut self) -> Result<Option<Definition>> {
         let verb = self.token;
         let mut is_user = false;
+        if verb.is("ALTER") && self.peek(1).is_any("DATABASE USER") {
+            let error = verb.at.error(Code::Syntax, "a database or user is changed with MODIFY, not ALTER");
+            return Err(error.hint("Write MODIFY USER name AS and the options."));
+        }
         if !self.eat("CD") {
             if !verb.is_any("CREATE DEL DELETE DROP MODIFY") || !self.peek(1).is_any("DATABASE USER") {
                 return Ok(None);

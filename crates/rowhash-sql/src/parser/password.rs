@@ -19,9 +19,17 @@ const OPTION_WORDS: &str = "ACCOUNT COLLATION DATEFORM DEFAULT FALLBACK FOR NO P
 /// The request with `***` in place of each password, for a log.
 pub fn without_passwords(request: &str) -> Cow<'_, str> {
     let (mut blanked, mut done) = (String::new(), 0);
-    for Password { bytes, .. } in passwords(request) {
-        blanked.extend([&request[done..bytes.start], "***"]);
-        done = bytes.end;
+    if !may_have_one(request) {
+        return request.into();
+    }
+    let mut found = commented_out(request);
+    found.extend(passwords(request).into_iter().map(|password| password.bytes));
+    found.sort_unstable_by_key(|bytes| bytes.start);
+    for bytes in found {
+        if bytes.start >= done {
+            blanked.extend([&request[done..bytes.start], "***"]);
+        }
+        done = done.max(bytes.end);
     }
     if done == 0 { request.into() } else { (blanked + &request[done..]).into() }
 }
@@ -65,11 +73,30 @@ fn may_have_one(request: &str) -> bool {
     })
 }
 
+/// In comments, what follows `PASSWORD =` on its line.
+fn commented_out(request: &str) -> Vec<Range<usize>> {
+    let (mut found, mut lexer, mut at) = (Vec::new(), Lexer::new(request), 0);
+    loop {
+        let token = lexer.token();
+        let end = if token.kind == Kind::End { request.len() } else { token.offset };
+        while let Some(word) = find(&request[at..end], "PASSWORD") {
+            at += word + "PASSWORD".len();
+            if let Some(rest) = request[at..end].trim_start().strip_prefix('=').map(str::trim_start) {
+                let line = rest.lines().next().unwrap_or("").trim_end();
+                let start = end - rest.len();
+                at = start + line.strip_suffix("*/").unwrap_or(line).len();
+                found.push(start..at);
+            }
+        }
+        if token.kind == Kind::End {
+            return found;
+        }
+        at = token.end();
+    }
+}
+
 fn passwords(request: &str) -> Vec<Password> {
     let mut found = Vec::new();
-    if !may_have_one(request) {
-        return found;
-    }
     let (mut lexer, mut topic) = (Lexer::new(request), Topic::Unknown);
     let (mut previous, mut token) = (Lexer::new("").token(), lexer.token());
     while token.kind != Kind::End {

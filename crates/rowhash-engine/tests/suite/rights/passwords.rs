@@ -103,3 +103,18 @@ fn the_rest_of_a_request_is_left_as_it_is() {
         "CREATE USER n AS PASSWORD = \"a;b\", PERM = 0; SELECT password FROM users WHERE password = 1";
     assert_eq!(without_passwords(request), request.replace("\"a;b\"", "***"));
 }
+
+#[test]
+fn a_password_that_is_commented_out_is_blanked_too() {
+    for (request, blanked) in [
+        ("/* password = zzz */ SELECT 1", "/* password = ****/ SELECT 1"),
+        (
+            "SELECT 1 -- MODIFY USER a AS PASSWORD=zzz;\n, 2 --PASSWORD = zzz",
+            "SELECT 1 -- MODIFY USER a AS PASSWORD=***\n, 2 --PASSWORD = ***",
+        ),
+        ("MODIFY USER a AS PASSWORD = zzz /* PASSWORD = zzz */", "MODIFY USER a AS PASSWORD = ***"),
+        ("SELECT 1 /* no password here */", "SELECT 1 /* no password here */"),
+    ] {
+        assert_eq!(without_passwords(request), blanked);
+    }
+}
