@@ -10,6 +10,7 @@ use rowhash_core::{Code, Error, Result};
 use rowhash_plan::SessionState;
 
 use crate::database::catch_panic;
+use crate::objects::lock_entry;
 use crate::snapshot::{Entry, Snapshot};
 use crate::transaction::Transaction;
 use crate::{Client, Database, Session};
@@ -26,7 +27,7 @@ impl Database {
             return Err(Error::new(Code::BadInput, "a password cannot be empty"));
         }
         let transaction = Transaction::begin(self);
-        transaction.lock_name(user, "")?;
+        lock_entry(&transaction, user)?;
         let def = with_password(find_user(&transaction.snapshot(), user)?, Some(&Secret(password.into())));
         transaction.enter(Entry::Database(def.into()));
         catch_panic(|| transaction.commit())

@@ -18,6 +18,12 @@ use crate::transaction::Transaction;
 use crate::write::reference;
 use crate::{Activity, ddl};
 
+/// Lists that are locked as if they were databases: of all databases, users and roles, and of those that may be
+/// getting a child. They are apart from the names in a database, and from each other, so that neither a reader's
+/// LOCKING DATABASE nor a GRANT TO ALL holds up a REVOKE or a new password.
+const ENTRIES: &str = "\0entries";
+const OFFSPRING: &str = "\0offspring";
+
 /// `version` is that of the catalog that the statement was bound to.
 pub fn define(transaction: &Transaction, definition: &Definition, version: u64) -> Result<Activity> {
     if let Definition::AbortSession { number, is_any } = *definition {
@@ -94,40 +100,45 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
 fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> {
     match definition {
         Definition::CreateDatabase(def, _) => {
-            // No object has the empty name. Locking it keeps the owner from being dropped.
-            transaction.lock_name(&def.owner, "")?;
-            transaction.lock_names(&def.name, LockMode::Exclusive)
+            lock_entry(transaction, &def.owner)?;
+            transaction.lock_name(OFFSPRING, &def.owner)?;
+            lock_database(transaction, &def.name)
         }
         Definition::ModifyDatabase(def, _) => {
             if transaction.snapshot().database(&def.name).is_some_and(|old| old.perm != def.perm) {
-                transaction.lock_name(&def.owner, "")?;
+                lock_entry(transaction, &def.owner)?;
             }
-            transaction.lock_name(&def.name, "")
+            lock_entry(transaction, &def.name)
         }
         Definition::DropDatabase(name) => {
             transaction
                 .snapshot()
                 .database(name)
-                .map_or(Ok(()), |def| transaction.lock_name(&def.owner, ""))?;
-            transaction.lock_names(name, LockMode::Exclusive)
+                .map_or(Ok(()), |def| lock_entry(transaction, &def.owner))?;
+            lock_database(transaction, name)
         }
         Definition::CreateRole(RoleDef { name, .. })
         | Definition::ModifyRole(RoleDef { name, .. })
-        | Definition::DropRole(name) => transaction.lock_name(name, ""),
+        | Definition::DropRole(name) => lock_entry(transaction, name),
         Definition::Rights(granting) => {
-            transaction.lock_name(&granting.place.0, &granting.place.1)?;
+            match &granting.place {
+                (database, object) if object.is_empty() => lock_entry(transaction, database)?,
+                (database, object) => transaction.lock_name(database, object)?,
+            }
             // So none of them can be making another, which would be left out.
-            lock_grantees(
+            let snapshot = transaction.snapshot();
+            lock_all(
                 transaction,
-                rights::families(&transaction.snapshot(), granting).iter().map(|def| &*def.name),
+                OFFSPRING,
+                rights::families(&snapshot, granting).iter().map(|def| &*def.name),
             )
         }
         Definition::Roles { roles, members, .. } => {
             let (snapshot, members) = (transaction.snapshot(), members.iter().map(|(_, name)| &**name));
             let nesting = members.filter(|name| snapshot.role(name).is_some());
-            lock_grantees(transaction, roles.iter().map(|role| &*role.name).chain(nesting))
+            lock_all(transaction, ENTRIES, roles.iter().map(|role| &*role.name).chain(nesting))
         }
-        Definition::Logon(users) => lock_grantees(transaction, users.iter().map(|def| &*def.name)),
+        Definition::Logon(users) => lock_all(transaction, ENTRIES, users.iter().map(|def| &*def.name)),
         Definition::AbortSession { .. } => Ok(()),
         Definition::DeleteDatabase(name) => {
             transaction.lock_names(name, LockMode::Exclusive)?;
@@ -149,10 +160,20 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
     }
 }
 
-fn lock_grantees<'a>(transaction: &Transaction, names: impl Iterator<Item = &'a str>) -> Result<()> {
+/// Keeps others from changing or dropping a database, user or role, and from changing the rights on it.
+pub fn lock_entry(transaction: &Transaction, name: &str) -> Result<()> {
+    transaction.lock_name(ENTRIES, name)
+}
+
+fn lock_database(transaction: &Transaction, name: &str) -> Result<()> {
+    lock_entry(transaction, name)?;
+    transaction.lock_names(name, LockMode::Exclusive)
+}
+
+fn lock_all<'a>(transaction: &Transaction, list: &str, names: impl Iterator<Item = &'a str>) -> Result<()> {
     let mut names = Vec::from_iter(names);
     names.sort_by_cached_key(|name| name_key(name));
-    names.into_iter().try_for_each(|name| transaction.lock_name(name, ""))
+    names.into_iter().try_for_each(|name| transaction.lock_name(list, name))
 }
 
 /// Locks what now has the object's name.

@@ -88,7 +88,8 @@ fn owner_of<'a>(snapshot: &'a Snapshot, def: &DatabaseDef) -> &'a Arc<DatabaseDe
 
 /// Databases, users and roles share their names.
 fn require_free(snapshot: &Snapshot, name: &str) -> Result<()> {
-    let database = snapshot.database(name).map(|def| ("database", &def.name));
+    let database =
+        snapshot.database(name).map(|def| (if def.is_user { "user" } else { "database" }, &def.name));
     match database.or(snapshot.role(name).map(|def| ("role", &def.name))) {
         Some((kind, name)) => {
             Err(Error::new(Code::DatabaseExists, format!("{kind} \"{name}\" already exists")))
