@@ -21,6 +21,9 @@ pub enum Departure {
     FailedTransaction,
     /// COUNT and the SUM of integers are BIGINT.
     WideTotals,
+    /// A user with no DEFAULT ROLE has all of their roles in force. They could SET ROLE ALL anyway, and
+    /// PostgreSQL's tools never do.
+    UndeclaredRoles,
 }
 
 impl Departure {
@@ -33,6 +36,7 @@ impl Departure {
             Self::ImplicitJoin => "joins such a table in",
             Self::FailedTransaction => "lets the later statements commit one by one",
             Self::WideTotals => "keeps counts and sums in an INTEGER",
+            Self::UndeclaredRoles => "enables no role for a user who has no DEFAULT ROLE",
         };
         format!("SET SESSION EXACT ON {outcome}, as Teradata does.")
     }
@@ -77,7 +81,7 @@ impl Extension {
             Self::Limit => (Code::Syntax, "LIMIT, OFFSET or FETCH FIRST"),
             Self::SeveralValueRows => (Code::Syntax, "several rows in one VALUES"),
             Self::BooleanLiteral => (Code::UnresolvedColumn, "TRUE or FALSE"),
-            Self::ConditionAsValue => (Code::Syntax, "a condition as a value"),
+            Self::ConditionAsValue => (Code::Syntax, "a condition as a value, or a value as a condition"),
             Self::DoubleColon => (Code::Syntax, "a cast with ::"),
             Self::BangEquals => (Code::Syntax, "the operator !="),
             Self::StarAmongItems => (Code::Syntax, "a bare * beside other select items"),

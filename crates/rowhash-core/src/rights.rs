@@ -234,10 +234,12 @@ pub struct Membership {
 /// Which of the roles granted to a user count in a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Roles {
-    #[default]
     None,
     All,
     One(Id),
+    /// Neither DEFAULT ROLE nor SET ROLE has said. See [`crate::exact::Departure::UndeclaredRoles`].
+    #[default]
+    Undeclared,
 }
 
 /// How a user's sessions start.

@@ -77,6 +77,8 @@ struct Notes {
     /// Of the running request.
     text: String,
     has_password: bool,
+    /// The statement before it, in the same request, had one.
+    follows_password: bool,
     work: Work,
     requests: u64,
     in_transaction: bool,
@@ -102,6 +104,7 @@ impl Watch {
             running: None,
             text: String::new(),
             has_password: false,
+            follows_password: false,
             work: Work::new(database.amp_map().amp_count()),
             requests: 0,
             in_transaction: false,
@@ -121,8 +124,10 @@ impl Watch {
     pub fn start(&self, text: &str, session: &Arc<SessionState>) {
         let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() else { return };
         let (blanked, notes) = (without_passwords(text), &mut *lock(notes));
+        let follows_password = notes.running.is_some() && (notes.has_password || notes.follows_password);
         notes.end(monitor, None);
         notes.follow(monitor, session);
+        notes.follows_password = follows_password;
         notes.text.clear();
         notes.text.push_str(cut(&blanked));
         notes.has_password = matches!(blanked, Cow::Owned(_));
@@ -143,6 +148,11 @@ impl Watch {
                 work.add_all(&step.read_per_amp);
             }
         });
+    }
+
+    /// The current request reads rows that its user may not, so its counts of them are not for that user.
+    pub(crate) fn veil(&self) {
+        self.measure(|entry, _| entry.is_veiled = true);
     }
 
     /// The current request uses this AMP, or with `None` all of them.
@@ -226,6 +236,10 @@ impl Notes {
         entry.micros = clock().saturating_sub(entry.start).max(0);
         entry.error = error.map_or(0, Error::number);
         entry.load = self.work.total();
+        // It may be the rest of a password that has a semicolon and lacks its quotes.
+        if self.follows_password && entry.error == Code::Syntax as u16 {
+            (self.text, self.has_password) = ("***".into(), true);
+        }
         // A message can quote the request.
         let message = error.filter(|_| !self.has_password).map(|error| error.parts().0).unwrap_or_default();
         trace(&entry, &self.batch.session, &self.text, cut(&message));
@@ -278,7 +292,7 @@ impl Database {
     /// Raises [`Cause::Aborted`] in it, on which a server closes it. Rights are the caller's job.
     pub(crate) fn abort_session(&self, number: u32) -> Result<()> {
         let watch = self.monitor().watch(number).ok_or_else(|| {
-            Error::new(Code::BadArgument, format!("there is no session {number}"))
+            Error::new(Code::NoSuchHandle, format!("there is no session {number}"))
                 .hint("DBC.SessionInfoV lists the open sessions.")
         })?;
         watch.interrupt.raise(Cause::Aborted);

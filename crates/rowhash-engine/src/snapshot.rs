@@ -230,16 +230,16 @@ impl Snapshot {
     }
 
     /// The table that [`Self::split`] finds, unless a volatile one has the name.
-    pub fn table_from(&self, name: &str, default: &str) -> Option<&Table> {
+    pub fn object_from(&self, name: &str, default: &str) -> Option<&Object> {
         let (database, local) = self.split(name, default);
-        match self.object(VOLATILE, name).or_else(|| self.object(database, local))? {
-            Object::Table(def) => self.tables.get(&def.id),
-            _ => None,
-        }
+        self.object(VOLATILE, name).or_else(|| self.object(database, local))
     }
 
     pub fn table(&self, name: &str) -> Option<&Table> {
-        self.table_from(name, DBC)
+        match self.object_from(name, DBC)? {
+            Object::Table(def) => self.tables.get(&def.id),
+            _ => None,
+        }
     }
 
     /// Whether this is still its table's definition.

@@ -9,7 +9,7 @@ use rowhash_core::object::{DatabaseDef, MacroDef, same};
 use rowhash_core::rights::{Id, Rights, Roles};
 use rowhash_core::{Code, Error, Lifetime, Result};
 
-use crate::{Catalog, Object};
+use crate::{Catalog, Object, SessionState};
 
 /// What a right is on.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl<'a> Access<'a> {
         if session.user_id == Id::DBC {
             return Self::exempt(catalog);
         }
-        let user = Holder::user(catalog, &session.user, session.user_id, session.roles);
+        let user = Holder::user(catalog, &session.user, session.user_id, session.enabled_roles());
         Self { catalog, holders: Holders(vec![user.into()]), is_exempt: false }
     }
 
@@ -232,6 +232,16 @@ impl Target<'_> {
 /// The roles granted to a user, and those granted to them.
 pub fn roles_of(catalog: &dyn Catalog, user: Id) -> impl Iterator<Item = Id> {
     catalog.memberships(user).into_iter().flat_map(|membership| with_nested(catalog, membership.role))
+}
+
+/// What CURRENT_ROLE gives in `session`. With nothing declared, it is ALL only if some role adds to the user's rights.
+pub fn current_role<'a>(catalog: &'a dyn Catalog, session: &SessionState) -> Option<&'a str> {
+    let (is_dbc, mut granted) = (session.user_id == Id::DBC, roles_of(catalog, session.user_id));
+    match session.enabled_roles() {
+        Roles::All if session.roles == Roles::All || !is_dbc && granted.next().is_some() => Some("ALL"),
+        Roles::One(role) if is_dbc || granted.any(|it| it == role) => catalog.role_name(role),
+        _ => None,
+    }
 }
 
 fn with_nested(catalog: &dyn Catalog, role: Id) -> impl Iterator<Item = Id> + use<> {

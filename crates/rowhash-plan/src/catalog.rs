@@ -141,13 +141,24 @@ pub struct SessionState {
     pub settings: Settings,
 }
 
+impl SessionState {
+    /// Never [`Roles::Undeclared`].
+    pub fn enabled_roles(&self) -> Roles {
+        match self.roles {
+            Roles::Undeclared if self.exact => Roles::None,
+            Roles::Undeclared => Roles::All,
+            declared => declared,
+        }
+    }
+}
+
 impl Default for SessionState {
     fn default() -> Self {
         Self {
             number: 0,
             user: DBC.into(),
             user_id: Id::DBC,
-            roles: Roles::None,
+            roles: Roles::Undeclared,
             database: DBC.into(),
             exact: false,
             query_band: Default::default(),

@@ -17,7 +17,7 @@ pub mod steps;
 mod walk;
 pub mod window;
 
-pub use access::{Access, Target, roles_of};
+pub use access::{Access, Target, current_role, roles_of};
 pub use bind::*;
 pub use catalog::{Catalog, Listing, Object, SessionState};
 pub use explain::explain;

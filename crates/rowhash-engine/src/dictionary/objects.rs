@@ -74,7 +74,7 @@ pub fn users(dictionary: &Dictionary) -> Listing {
         .history(lister, |user| Some(&user.notes))
         .nulls("DefaultCharType", SHORT)
         .column("RoleName", names, |user| match user.logon.roles {
-            Roles::None => None,
+            Roles::None | Roles::Undeclared => None,
             Roles::All => Some("ALL"),
             Roles::One(role) => catalog.role_name(role),
         })

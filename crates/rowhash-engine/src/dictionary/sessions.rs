@@ -6,7 +6,7 @@ use rowhash_core::DataType;
 use rowhash_core::object::DBC;
 use rowhash_core::rights::Rights;
 use rowhash_plan::describe::{CODE, COUNT, Lister, NAME, SHORT, SIZE, yes_no};
-use rowhash_plan::{Catalog, Listing, SessionState};
+use rowhash_plan::{Catalog, Listing, SessionState, current_role};
 
 use super::Dictionary;
 use crate::monitor::{Batch, Entry, Logon, Sighting, State, TEXT_BYTES_MAX};
@@ -86,7 +86,8 @@ pub fn session_info(dictionary: &Dictionary) -> Listing {
             .column("LogonTime", COUNT, time)
             .column("LogonSource", NAME, |row| source(&row.logon))
             .constant("Transaction_Mode", CODE, "T")
-            .nulls("CurrentRole ProfileName LogonAcct", dictionary.names)
+            .column("CurrentRole", dictionary.names, |row| current_role(dictionary.catalog, &row.session))
+            .nulls("ProfileName LogonAcct", dictionary.names)
             .column("QueryBand", TEXT, |row| query_band(&row.session))
             .column("ClientIpAddress", ADDRESS, |row| address(&row.logon))
             .column("ClientProgramName", WORDS, |row| some(&row.logon.client.program))
@@ -125,6 +126,8 @@ pub fn query_log(dictionary: &Dictionary) -> Listing {
     let mut rows: Vec<_> =
         batches.flat_map(|batch| batch.entries.iter().map(move |entry| Logged { batch, entry })).collect();
     rows.sort_unstable_by_key(|row| row.entry.id);
+    let is_monitor = dictionary.catalog.has_right(Rights::MONITOR_SESSION);
+    let counts = |row: &Logged| (is_monitor || !row.entry.is_veiled).then_some(*row.entry);
     // A look-up, or a change by primary index, is one step that runs no program.
     let steps = |row: &Logged| i64::from(row.entry.steps.max(row.entry.load.active_amps.min(1)));
     dictionary.finish(
@@ -157,14 +160,14 @@ pub fn query_log(dictionary: &Dictionary) -> Listing {
             .nulls("MaxAMPCPUTime MinAmpCPUTime MaxAmpIO MinAmpIO DelayTime", DataType::Float)
             .nulls("SpoolUsage", SIZE)
             .column("NumChangedRows", SIZE, |row| row.entry.rows_changed as i64)
-            .column("NumRowsRead", SIZE, |row| row.entry.rows_read as i64)
-            .column("NumRowsMoved", SIZE, |row| row.entry.rows_moved as i64)
-            .column("AMPRows", SIZE, |row| row.entry.load.rows as i64)
-            .column("MaxAMPRows", SIZE, |row| row.entry.load.rows_max as i64)
+            .column("NumRowsRead", SIZE, |row| Some(counts(row)?.rows_read as i64))
+            .column("NumRowsMoved", SIZE, |row| Some(counts(row)?.rows_moved as i64))
+            .column("AMPRows", SIZE, |row| Some(counts(row)?.load.rows as i64))
+            .column("MaxAMPRows", SIZE, |row| Some(counts(row)?.load.rows_max as i64))
             .column("MaxRowsAmpNumber", COUNT, |row| {
-                (row.entry.load.rows > 0).then_some(i64::from(row.entry.load.busiest))
+                counts(row).filter(|it| it.load.rows > 0).map(|it| i64::from(it.load.busiest))
             })
-            .column("Skew", PERCENT, |row| row.entry.load.skew()),
+            .column("Skew", PERCENT, |row| counts(row)?.load.skew()),
     )
 }
 

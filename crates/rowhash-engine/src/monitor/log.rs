@@ -33,6 +33,8 @@ pub struct Entry {
     pub micros: i64,
     /// 0 if it succeeded.
     pub error: u16,
+    /// Its user may not see `rows_read`, `rows_moved` and the rows of `load`.
+    pub is_veiled: bool,
     pub steps: u32,
     /// Those that it returned.
     pub rows: u64,

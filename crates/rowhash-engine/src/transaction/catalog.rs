@@ -123,17 +123,22 @@ impl Transaction {
 
     /// The table to load, by a name that a program gives, which may be `database.table`.
     pub fn table_to_load(&self, name: &str) -> Result<Arc<TableDef>> {
-        match self.snapshot().table_from(name, &self.session().database) {
-            None => Err(Error::new(Code::NoSuchObject, format!("table \"{name}\" does not exist"))),
-            Some(table) if table.def.lifetime != Lifetime::Permanent && self.session().number == 0 => {
+        let catalog = self.catalog();
+        let Some(object) = catalog.snapshot.object_from(name, &self.session().database) else {
+            return Err(Error::new(Code::NoSuchObject, format!("table \"{name}\" does not exist")));
+        };
+        let access = Access::of_session(&catalog);
+        access.require_user()?;
+        access.require(Rights::INSERT, Target::Object(object))?;
+        match object {
+            Object::Table(table) if table.lifetime != Lifetime::Permanent && self.session().number == 0 => {
                 let message = format!("table \"{name}\" is temporary, so only a session has rows in it");
                 Err(Error::new(Code::BadInput, message).hint("Load it through that session."))
             }
-            Some(table) => {
-                let (catalog, object) = (self.catalog(), Object::Table(table.def.clone()));
-                let access = Access::of_session(&catalog);
-                access.require_user()?;
-                access.require(Rights::INSERT, Target::Object(&object)).map(|()| table.def.clone())
+            Object::Table(table) => Ok(table.clone()),
+            _ => {
+                Err(Error::new(Code::NotATable, format!("\"{name}\" is not a table but a {}", object.kind()))
+                    .hint("Rows are loaded only into a table."))
             }
         }
     }

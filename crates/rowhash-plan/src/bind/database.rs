@@ -13,7 +13,7 @@ use rowhash_sql::ast::{self, DatabaseOptions, Name, Position, RoleChoice};
 
 use super::resolve::to_drop_database;
 use super::{Action, At, Binder, Definition, names};
-use crate::{Target, roles_of};
+use crate::{Target, current_role, roles_of};
 
 impl<'a> Binder<'a> {
     pub(super) fn create_database(
@@ -161,16 +161,7 @@ impl<'a> Binder<'a> {
 
     /// What ROLE and CURRENT_ROLE give.
     pub(super) fn current_role(&self) -> Value {
-        let user = self.catalog.session().user_id;
-        let name = match self.catalog.session().roles {
-            Roles::All => Some("ALL"),
-            Roles::One(role)
-                if user == Id::DBC || roles_of(self.catalog, user).any(|granted| granted == role) =>
-            {
-                self.catalog.role_name(role)
-            }
-            _ => None,
-        };
+        let name = current_role(self.catalog, self.catalog.session());
         name.map_or(Value::Null, |name| Value::Text(name.into()))
     }
 

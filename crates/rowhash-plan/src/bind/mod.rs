@@ -55,6 +55,7 @@ pub use self::expression::inference::infer_parameters;
 use self::limits::Spent;
 use self::locking::ViewLocks;
 use self::resolve::Barred;
+pub use self::resolve::is_measurable;
 use self::scope::Block;
 use self::update::Reach;
 use crate::logical::{Columns, Plan};

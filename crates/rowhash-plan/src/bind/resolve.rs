@@ -60,8 +60,9 @@ pub fn to_lock(mode: LockMode, drop: Rights) -> Rights {
     }
 }
 
-/// EXPLAIN ANALYZE counts the rows that meet a condition, also among those that a view leaves out.
-pub fn require_measurable(catalog: &dyn Catalog, query: &Query) -> Result<()> {
+/// Whether the user may know how many rows each step reads and moves. That tells how many meet a condition, also
+/// among those that a view leaves out.
+pub fn is_measurable(catalog: &dyn Catalog, query: &Query) -> bool {
     let (access, mut is_allowed) = (Access::of_session(catalog), true);
     for plan in query.shared.iter().chain([&query.plan]) {
         plan.walk(&mut |node| {
@@ -70,9 +71,14 @@ pub fn require_measurable(catalog: &dyn Catalog, query: &Query) -> Result<()> {
             }
         });
     }
+    is_allowed
+}
+
+pub fn require_measurable(catalog: &dyn Catalog, query: &Query) -> Result<()> {
     let message =
         "the user does not have SELECT access to all of each table that EXPLAIN ANALYZE would measure";
-    if is_allowed { Ok(()) } else { Err(Error::new(Code::NoRight, message).hint("Leave out ANALYZE.")) }
+    let refusal = || Error::new(Code::NoRight, message).hint("Leave out ANALYZE.");
+    is_measurable(catalog, query).then_some(()).ok_or_else(refusal)
 }
 
 impl Binder<'_> {

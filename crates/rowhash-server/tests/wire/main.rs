@@ -4,5 +4,6 @@ mod catalog;
 mod conversation;
 mod copy;
 mod door;
+mod rights;
 mod support;
 mod values;

@@ -143,7 +143,15 @@ fn a_role_counts_while_it_is_granted_and_enabled() {
         "GRANT SELECT ON d.t TO spare; GRANT SELECT ON d.v TO inner_team; GRANT spare, team TO bob",
     );
     let mut bob = logon(&database, "bob");
+    run(&mut bob, "SELECT * FROM d.t; SELECT * FROM d.v");
+    let shown = "SELECT CURRENT_ROLE, CurrentRole FROM dbc.SessionInfoV WHERE SessionNo = SESSION";
+    assert_eq!(query(&mut bob, shown), ["ALL|ALL"]);
+    run(&mut bob, "SET SESSION EXACT ON");
     assert!(refused(&mut bob, "SELECT * FROM d.t", 3523).to_string().contains("SET ROLE ALL"));
+    assert_eq!(query(&mut bob, "SELECT COALESCE(CURRENT_ROLE, '-')"), ["-"]);
+    run(&mut bob, "SET SESSION EXACT OFF");
+    run(&mut bob, "MODIFY USER bob AS DEFAULT ROLE = NONE");
+    refused(&mut logon(&database, "bob"), "SELECT * FROM d.t", 3523);
     for (choice, role, table, view) in [
         ("spare", "spare", true, false),
         ("TEAM", "team", false, true),
