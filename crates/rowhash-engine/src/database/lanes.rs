@@ -1,13 +1,14 @@
 //! The threads that do bulk work. Each running request has a lane, a rayon pool, to itself, and the kernel
 //! shares the cores among the lanes. So no request waits for another's step to end.
 //!
-//! Invariant: whoever has a lane waits for no lock, no memory and no client.
+//! Invariant: whoever has a lane waits for no lock and no client, and for memory only behind a write that is sorting.
 
 use std::cell::Cell;
 use std::num::NonZero;
 use std::panic;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use rowhash_core::{Code, Error, Result};
@@ -19,6 +20,8 @@ use crate::{Database, Options};
 /// So many requests get all the threads. The cores are then busy, and further ones get a thread each.
 const WIDE_LANES: usize = 4;
 const NARROW_LANES_PER_THREAD: usize = 8;
+/// If no lane comes back for this long, long requests have them all, and those that wait get new narrow ones.
+const STUCK: Duration = Duration::from_millis(50);
 /// A thread this much nicer gets a tenth of a core that it shares with a session's thread.
 const NICENESS: i32 = 10;
 
@@ -34,9 +37,16 @@ pub struct Lanes {
     id: u64,
     pub threads: usize,
     pub are_nice: AtomicBool,
-    /// The wide ones, and then the narrow.
-    kinds: Queue<[Kind; 2]>,
+    stock: Queue<Stock>,
     common: OnceLock<ThreadPool>,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// The wide ones, and then the narrow.
+    kinds: [Kind; 2],
+    /// When a request first found none, if none has come back since.
+    out_since: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -70,13 +80,13 @@ impl Lanes {
             id: NEXT.fetch_add(1, Relaxed),
             threads,
             are_nice: false.into(),
-            kinds: Queue::default(),
+            stock: Queue::default(),
             common: OnceLock::new(),
         };
         let first = lanes
             .start(threads)
             .map_err(|cause| Error::new(Code::Limit, format!("cannot start {threads} threads: {cause}")))?;
-        lanes.kinds.change(|line| line.shared[0] = Kind { started: 1, idle: vec![first] });
+        lanes.stock.change(|line| line.shared.kinds[0] = Kind { started: 1, idle: vec![first] });
         Ok(lanes)
     }
 
@@ -85,7 +95,7 @@ impl Lanes {
         if OWNER.get() == self.id {
             return Ok(work());
         }
-        let mut borrowed = self.kinds.wait(NEXT.fetch_add(1, Relaxed), watch, |kinds| self.borrow(kinds))?;
+        let mut borrowed = self.stock.wait(NEXT.fetch_add(1, Relaxed), watch, |stock| self.borrow(stock))?;
         let pool = self.pool_of(borrowed.lane.as_mut().expect("only dropping takes it"));
         if rayon::current_thread_index().is_none() {
             return Ok(pool.install(work));
@@ -117,18 +127,24 @@ impl Lanes {
         pool
     }
 
+    /// For each kind, the threads of a lane, and how many lanes start without a wait.
+    fn sizes(&self) -> [(usize, usize); 2] {
+        [(self.threads, WIDE_LANES), (1, NARROW_LANES_PER_THREAD * self.threads)]
+    }
+
     /// If the system has no more threads to give, the request waits for a lane that there is.
-    fn borrow(&self, kinds: &mut [Kind; 2]) -> Option<Borrowed<'_>> {
-        let sizes = [(self.threads, WIDE_LANES), (1, NARROW_LANES_PER_THREAD * self.threads)];
-        kinds.iter_mut().zip(sizes).enumerate().find_map(
-            |(kind, (Kind { started, idle }, (threads, most)))| {
-                if idle.is_empty() && *started < most {
-                    idle.push(self.start(threads).ok()?);
-                    *started += 1;
-                }
-                Some(Borrowed { lanes: self, kind, lane: Some(idle.pop()?) })
-            },
-        )
+    fn borrow(&self, Stock { kinds, out_since }: &mut Stock) -> Option<Borrowed<'_>> {
+        let mut take = |kind: usize, is_stuck: bool| {
+            let (Kind { started, idle }, (threads, most)) = (&mut kinds[kind], self.sizes()[kind]);
+            if idle.is_empty() && (*started < most || is_stuck) {
+                idle.push(self.start(threads).ok()?);
+                *started += 1;
+            }
+            Some(Borrowed { lanes: self, kind, lane: Some(idle.pop()?) })
+        };
+        take(0, false)
+            .or_else(|| take(1, false))
+            .or_else(|| take(1, out_since.get_or_insert_with(Instant::now).elapsed() >= STUCK))
     }
 
     fn start(&self, threads: usize) -> Result<Lane, ThreadPoolBuildError> {
@@ -144,6 +160,11 @@ impl Lanes {
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        self.lanes.kinds.change(|line| line.shared[self.kind].idle.extend(self.lane.take()));
+        let (_, most) = self.lanes.sizes()[self.kind];
+        self.lanes.stock.change(|line| {
+            line.shared.out_since = None;
+            let Kind { started, idle } = &mut line.shared.kinds[self.kind];
+            if idle.len() < most { idle.extend(self.lane.take()) } else { *started -= 1 }
+        });
     }
 }

@@ -211,8 +211,9 @@ fn no_request_waits_for_the_end_of_another() {
         assert_eq!(query(&mut session, "SELECT COUNT(*) FROM t WHERE c0 = 5"), ["1"]);
         assert_eq!(query(&mut session, "SELECT COUNT(DISTINCT c1) FROM t"), ["1000"]);
     }
-    // More than there are lanes with all the threads.
-    beside(5, &filled(AMPLE_MEMORY));
+    // More than the lanes that start without a wait.
+    let database = filled(AMPLE_MEMORY);
+    beside(4 + 8 * database.threads() + 1, &database);
 }
 
 #[test]
