@@ -33,6 +33,8 @@ pub struct Memory {
     tickets: AtomicU64,
     /// By ticket.
     holders: Queue<Holders>,
+    /// The rows that writes have in hand to sort, in bytes.
+    sorting: Queue<usize>,
     /// What each user with a SPOOL limit has in use, by name.
     spools: Mutex<HashMap<String, Weak<AtomicUsize>>>,
 }
@@ -49,7 +51,13 @@ struct Holder {
 impl Memory {
     pub fn new(limit: Option<usize>) -> Self {
         let limit = limit.map_or_else(OnceLock::new, OnceLock::from);
-        Self { limit, tickets: 0.into(), holders: Queue::default(), spools: Mutex::default() }
+        Self {
+            limit,
+            tickets: 0.into(),
+            holders: Queue::default(),
+            sorting: Queue::default(),
+            spools: Mutex::default(),
+        }
     }
 
     pub fn limit(&self) -> usize {
@@ -71,6 +79,20 @@ impl Memory {
     pub fn grant(self: &Arc<Self>) -> Grant {
         let ticket = self.tickets.fetch_add(1, Relaxed);
         Grant { memory: self.clone(), ticket, used: 0.into(), reserved: 0.into() }
+    }
+
+    /// Waits until a write may sort `bytes` of rows at a time, which takes twice that. A write cannot give way, so
+    /// it waits only for others that sort, and they wait for nothing. Grants do the counting.
+    pub fn turn_to_sort(&self, bytes: usize, watch: &Watch) -> Result<Option<Sorting<'_>>> {
+        if self.is_small(2 * bytes) {
+            return Ok(None);
+        }
+        self.sorting.wait(self.tickets.fetch_add(1, Relaxed), watch, |total| {
+            (*total == 0 || *total + bytes <= self.limit() / 3).then(|| {
+                *total += bytes;
+                Some(Sorting { memory: self, bytes })
+            })
+        })
     }
 
     /// The count that all of a user's requests share.
@@ -110,6 +132,18 @@ impl Memory {
 impl Holder {
     fn is_idle_for(self, time: Duration, now: Instant) -> bool {
         self.idle_since.is_some_and(|since| now.saturating_duration_since(since) >= time)
+    }
+}
+
+/// A write's turn to sort, until it is dropped.
+pub struct Sorting<'a> {
+    memory: &'a Memory,
+    bytes: usize,
+}
+
+impl Drop for Sorting<'_> {
+    fn drop(&mut self) {
+        self.memory.sorting.change(|line| line.shared -= self.bytes);
     }
 }
 
@@ -228,4 +262,25 @@ fn machine_memory_bytes() -> Option<usize> {
     let cgroup = system.process(process).and_then(|process| process.cgroup_limits());
     let limits = cgroup.map(|limits| limits.total_memory).into_iter().chain([system.total_memory()]);
     limits.filter(|&bytes| bytes > 0).min()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use rowhash_core::interrupt::Cause;
+
+    use super::*;
+
+    #[test]
+    fn large_sorts_take_turns_and_small_ones_pass() {
+        // Being cancelled, it fails wherever it would wait.
+        let (memory, watch) = (Memory::new(Some(60 << 20)), Watch::default());
+        watch.interrupt.raise(Cause::Cancelled);
+        let turn = |mebibytes: usize| memory.turn_to_sort(mebibytes << 20, &watch);
+        let (first, second) = (turn(10).unwrap(), turn(10).unwrap());
+        assert!(turn(10).is_err() && turn(1).is_ok());
+        drop(first);
+        assert!(turn(10).is_ok() && turn(30).is_err());
+        drop(second);
+        assert!(turn(30).is_ok());
+    }
 }

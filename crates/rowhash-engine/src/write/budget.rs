@@ -7,6 +7,7 @@ use rowhash_core::Result;
 
 use super::partition::Group;
 use crate::Database;
+use crate::transaction::Transaction;
 
 #[derive(Clone, Copy)]
 pub struct Budget {
@@ -45,10 +46,18 @@ impl Budget {
         }
     }
 
-    /// Does `work` for each group, on as many threads as the memory allows, until one fails.
-    pub fn for_each(&self, groups: &[Group], work: impl Fn(&Group) -> Result<()> + Sync) -> Result<()> {
+    /// Does `work` for each group, on as many threads as the memory allows, until one fails. It may wait its
+    /// turn, so `work` must not call it.
+    pub fn for_each(
+        &self,
+        transaction: &Transaction,
+        groups: &[Group],
+        work: impl Fn(&Group) -> Result<()> + Sync,
+    ) -> Result<()> {
         let Some(largest) = groups.iter().map(|group| group.bytes).max() else { return Ok(()) };
         let lanes = (self.sorting_bytes / largest).clamp(1, self.threads.min(groups.len()));
+        let _turn =
+            transaction.database().memory().turn_to_sort(lanes * largest, &transaction.context.watch)?;
         let next = AtomicUsize::new(0);
         (0..lanes).into_par_iter().with_max_len(1).try_for_each(|_| {
             while let Some(group) = groups.get(next.fetch_add(1, Ordering::Relaxed)) {

@@ -101,13 +101,13 @@ impl<'a> Run<'a> {
         let (fitting, oversize): (Vec<_>, Vec<_>) =
             groups.iter().cloned().partition(|group| self.fits(group));
 
-        self.budget.for_each(&fitting, |group| self.write_group(rows, group, Stored::Segments))?;
+        self.for_each(&fitting, |group| self.write_group(rows, group, Stored::Segments))?;
         oversize.iter().try_for_each(|group| {
             if group.keys.start() == group.keys.end() {
                 return self.write_one_hash(rows, group);
             }
             let again = self.partitioner(group.keys.clone(), self.table.columns.len(), rows.allowance());
-            self.budget.for_each(&rows.pieces(group), |piece| {
+            self.for_each(&rows.pieces(group), |piece| {
                 let chunk = self.read(rows, piece)?;
                 let places = chunk.places(&self.store.amp_map);
                 again.append(chunk, &places)
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
     fn write_one_hash(&self, rows: &Partitions, group: &Group) -> Result<()> {
         let Some(rule) = &self.uniqueness else {
             let parts = self.join(&rows.pieces(group));
-            return self.budget.for_each(&parts, |part| self.write_group(rows, part, Stored::Segments));
+            return self.for_each(&parts, |part| self.write_group(rows, part, Stored::Segments));
         };
         let (amp, hash) = (amp_at(*group.keys.start()), *group.keys.start() as u32);
         let stored = self.partitioner(0..=u64::MAX, rule.width(), 0);
@@ -149,7 +149,7 @@ impl<'a> Run<'a> {
         stored: &Partitions,
     ) -> Result<()> {
         let again = self.partitioner(prints, self.table.columns.len(), rows.allowance());
-        self.budget.for_each(&rows.pieces(group), |piece| {
+        self.for_each(&rows.pieces(group), |piece| {
             // Nothing divides equal rows, so they go now. At most one for each block is left.
             let chunk = self.read(rows, piece)?;
             let keep = rule.check(&chunk)?.finish();
@@ -162,11 +162,14 @@ impl<'a> Run<'a> {
             .join(&rows.groups().collect::<Vec<_>>())
             .into_iter()
             .partition(|group| self.fits(group) || group.keys.start() == group.keys.end());
-        self.budget
-            .for_each(&fitting, |group| self.write_group(&rows, group, Stored::Fingerprinted(stored)))?;
+        self.for_each(&fitting, |group| self.write_group(&rows, group, Stored::Fingerprinted(stored)))?;
         oversize
             .iter()
             .try_for_each(|group| self.write_fingerprinted(rule, &rows, group, group.keys.clone(), stored))
+    }
+
+    fn for_each(&self, groups: &[Group], work: impl Fn(&Group) -> Result<()> + Sync) -> Result<()> {
+        self.budget.for_each(self.transaction, groups, work)
     }
 
     /// Every piece of work starts here, so this is where a write is interrupted.

@@ -1,5 +1,5 @@
 //! Where packed blocks wait: in memory while its allowance and the shared budget last, and then in a file. So
-//! a write never waits for memory.
+//! taking rows in never waits for memory.
 //!
 //! Invariant: a piece comes back as it was put, or reading it is an error. The file goes with the
 //! spool, or after a crash at the next open.
