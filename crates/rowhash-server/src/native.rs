@@ -85,7 +85,9 @@ pub(crate) fn answer(wire: &mut Wire, session: &mut Session, request: &str) -> R
     if let Some(table) = request.strip_prefix(TARGET) {
         send(wire, &Part::Target(target(session, table)?))?;
     } else if request != STATUS {
-        for reply in session.start_text(request)? {
+        let replies = session.start_text(request)?;
+        session.release();
+        for reply in replies {
             send_reply(wire, session, reply)?;
         }
         session.finish()?;
