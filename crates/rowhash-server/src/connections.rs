@@ -52,6 +52,11 @@ impl Connections {
         arrivals.len()
     }
 
+    pub fn count(&self) -> usize {
+        let lists = lock(&self.0);
+        lists.arrivals.len() + lists.sessions.len()
+    }
+
     /// Ends the oldest connection that has not logged on, of the address that has the most of them.
     pub fn make_room(&self) {
         let (arrivals, mut counts) = (&mut lock(&self.0).arrivals, HashMap::<_, usize>::new());

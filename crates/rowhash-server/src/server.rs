@@ -100,6 +100,11 @@ impl Server {
     pub fn address(&self) -> SocketAddr {
         self.shared.config.listen
     }
+
+    /// How many are open, logged on or not.
+    pub fn connections(&self) -> usize {
+        self.shared.connections.count()
+    }
 }
 
 impl Drop for Server {

@@ -1,6 +1,7 @@
 //! `rowhash serve`: its flags, the first password, and the signals that stop it.
 
 mod log;
+mod trim;
 
 use std::env::{self, VarError};
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -14,10 +15,13 @@ use rowhash_server::{Config, Listener, Tls, generate_password, has_password};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use self::trim::Trimmer;
 use super::arguments::{count, size};
 use super::note;
 
 const PASSWORD: &str = "ROWHASH_PASSWORD";
+/// How often the main thread looks at signals and at the heap.
+const ROUND: Duration = Duration::from_millis(25);
 
 const NOTES: &str = "\
 A TIME is a number with ms, s, m or h after it. 0 means no limit.
@@ -78,7 +82,11 @@ impl Serve {
         let server = listener.serve(database.clone())?;
         note(format_args!("Listening on {}", server.address()));
 
-        signals.forever().next();
+        let mut trimmer = Trimmer::new(database.memory_bytes());
+        while signals.pending().next().is_none() {
+            trimmer.round(server.connections());
+            std::thread::sleep(ROUND);
+        }
         tracing::info!("shutting down");
         // A second signal is safe, as a crash is: the next start replays the logs.
         let _ = std::thread::Builder::new()
