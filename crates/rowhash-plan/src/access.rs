@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DatabaseDef, MacroDef, same};
+use rowhash_core::object::{DatabaseDef, MacroDef, SYS_CALENDAR, same};
 use rowhash_core::rights::{Id, Rights, Roles};
 use rowhash_core::{Code, Error, Lifetime, Result};
 
@@ -55,6 +55,18 @@ impl<'a> Access<'a> {
         }
         let user = Holder::user(catalog, &session.user, session.user_id, session.enabled_roles());
         Self { catalog, holders: Holders(vec![user.into()]), is_exempt: false }
+    }
+
+    /// All that a user could have, by name.
+    pub(crate) fn of_user(catalog: &'a dyn Catalog, name: &str) -> Self {
+        match catalog.database(name).map_or(Id::default(), |user| user.notes.id) {
+            Id::DBC => Self::exempt(catalog),
+            id => Self {
+                catalog,
+                holders: Holders(vec![Holder::user(catalog, name, id, Roles::All).into()]),
+                is_exempt: false,
+            },
+        }
     }
 
     pub(crate) fn exempt(catalog: &'a dyn Catalog) -> Self {
@@ -281,6 +293,7 @@ impl Holder {
             _ if self.grantees.is_empty() => return Rights::NONE,
             // It shows each user only what is theirs to see.
             Target::Object(Object::Listing(_)) => return Rights::SELECT,
+            Target::Object(object) if object.database() == SYS_CALENDAR => return Rights::SELECT,
             // Only its own session can name it.
             Target::Object(Object::Table(table)) if matches!(table.lifetime, Lifetime::Volatile { .. }) => {
                 return Rights::ALL;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rowhash_core::object::{DBC, DatabaseDef};
+use rowhash_core::object::{DBC, DatabaseDef, SYS_CALENDAR};
 use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, Error, Lifetime, Result};
 use rowhash_sql::ast::{self, Granted, Grantee, Name, ObjectKind, Position, Privilege, Subject};
@@ -70,7 +70,7 @@ impl Binder<'_> {
                     .at
                     .error(Code::Syntax, "a volatile table is its session's alone, and has no rights"));
             }
-            On::Object(object) => match object.notes() {
+            On::Object(object) => match object.notes().filter(|_| object.database() != SYS_CALENDAR) {
                 Some(notes) => (notes.id, (object.database().into(), object.name().into())),
                 None if grant.is_revoke => return Err(grant.at.unsupported("REVOKE on a dictionary view")),
                 // Everyone may read it already.

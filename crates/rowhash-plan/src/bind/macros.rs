@@ -6,14 +6,18 @@ use std::cell::RefCell;
 
 use rowhash_core::object::{MacroDef, Source};
 use rowhash_core::rights::{Id, Rights};
-use rowhash_core::{Code, ColumnDef, Result};
+use rowhash_core::{Code, ColumnDef, Error, Result};
 use rowhash_expr::{Expr, build};
 use rowhash_sql::ast::{self, Name, ObjectKind, Statement, TableName};
 
 use super::names::{self, NameIndex};
 use super::scope::Block;
 use super::{Action, At, Binder, Bound, bind_statement};
-use crate::{Access, Catalog, Object};
+use crate::logical::Plan;
+use crate::{Access, Catalog, Object, Target};
+
+const QUERY_LOG: &str = "QryLog";
+const SESSIONS: &str = "SessionInfo";
 
 /// Adds what the statement reads to `sources`, if they are given.
 pub fn bind_body(
@@ -35,6 +39,43 @@ pub fn bind_body(
         statement,
         Binder { access, variables: &definition.parameters, frozen, sources, ..Binder::new(catalog, &types) },
     )
+}
+
+/// The names of the views with requests' texts from which the statement stores rows.
+fn stored_logs(statement: &Statement, bound: &Bound) -> Vec<&'static str> {
+    let mut found = Vec::new();
+    let queries = bound.action.query().filter(|_| statement.writes()).into_iter();
+    for plan in queries.flat_map(|query| query.shared.iter().chain([&query.plan])) {
+        plan.walk(&mut |node| {
+            if let Plan::Values { listing, .. } = node {
+                found.extend([QUERY_LOG, SESSIONS].into_iter().filter(|it| listing.name.starts_with(it)));
+            }
+        });
+    }
+    found
+}
+
+/// Those views show what the user who runs a macro may see, which it must not copy out for a writer who may not.
+pub fn require_no_leak(
+    statement: &Statement,
+    bound: &Bound,
+    catalog: &dyn Catalog,
+    definition: &MacroDef,
+) -> Result<()> {
+    let sees_all = |access: Access| access.has(Rights::MONITOR_SESSION, Target::System);
+    let tells_more = |view: &&str| *view == QUERY_LOG || sees_all(Access::of_session(catalog));
+    let writer = definition.author.as_ref().map_or(&definition.notes.creator, |(name, _)| name);
+    match stored_logs(statement, bound).into_iter().find(tells_more) {
+        Some(view)
+            if !names::same(writer, &catalog.session().user)
+                && !sees_all(Access::of_user(catalog, writer)) =>
+        {
+            let message =
+                format!("the macro's author needs MONSESSION to store another user's rows of DBC.{view}V");
+            Err(Error::new(Code::NoRight, message))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl<'a> Binder<'a> {
@@ -92,18 +133,19 @@ impl<'a> Binder<'a> {
             !statement.is_definition() && !matches!(statement, Statement::Execute(_))
         };
         let (sources, checked) = (RefCell::default(), written.body.iter().take_while(is_checked).count());
+        let mut is_open = checked < written.body.len() || written.body.iter().any(grows_with_rights);
         for statement in &written.body[..checked] {
-            bind_body(
+            let bound = bind_body(
                 statement,
                 self.catalog,
                 self.access.clone(),
                 &def,
                 Some(&sources).filter(|_| checked == written.body.len()),
             )?;
+            is_open |= !stored_logs(statement, &bound).is_empty();
         }
         // Otherwise whoever may create a macro in a database could use all of that database's rights.
         let session = self.catalog.session();
-        let is_open = checked < written.body.len() || written.body.iter().any(grows_with_rights);
         Ok(MacroDef {
             author: (is_open && session.user_id != Id::DBC).then(|| (session.user.clone(), session.user_id)),
             database,

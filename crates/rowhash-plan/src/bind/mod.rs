@@ -71,8 +71,11 @@ pub fn bind_in_macro(statement: &Statement, catalog: &dyn Catalog, definition: &
     let session = Access::of_session(catalog);
     session.require_user()?;
     // USING is a macro with no name and no owner.
-    let access = if definition.name.is_empty() { session } else { session.of_macro(definition) };
-    macros::bind_body(statement, catalog, access, definition, None)
+    if definition.name.is_empty() {
+        return macros::bind_body(statement, catalog, session, definition, None);
+    }
+    let bound = macros::bind_body(statement, catalog, session.of_macro(definition), definition, None)?;
+    macros::require_no_leak(statement, &bound, catalog, definition).map(|()| bound)
 }
 
 fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Result<Bound> {

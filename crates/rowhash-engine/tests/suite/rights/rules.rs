@@ -202,3 +202,45 @@ fn perm_cannot_be_taken_from_under_rows() {
     run(&mut dbc, "DELETE DATABASE d");
     run(&mut dbc, "CREATE DATABASE n FROM d AS PERM = 1e8");
 }
+
+#[test]
+fn everyone_may_read_the_calendar_and_build_on_it() {
+    let (database, mut dbc) = warehouse();
+    let [mut ann, mut bob] = ["ann", "bob"].map(|user| logon(&database, user));
+    run(
+        &mut ann,
+        "CREATE VIEW days AS SELECT calendar_date FROM Sys_Calendar.Calendar; GRANT SELECT ON days TO bob",
+    );
+    assert_eq!(
+        query(&mut bob, "SELECT COUNT(*) FROM ann.days WHERE EXTRACT(YEAR FROM calendar_date) = 2000"),
+        ["366"]
+    );
+    refused(&mut ann, "DROP VIEW Sys_Calendar.Calendar", 3523);
+    run(&mut dbc, "GRANT SELECT ON Sys_Calendar.Calendar TO ann");
+    refused(&mut dbc, "REVOKE SELECT ON Sys_Calendar.Calendar FROM ann", 9900);
+}
+
+#[test]
+fn a_macro_does_not_copy_out_the_requests_of_whoever_runs_it() {
+    let (database, mut dbc) = warehouse();
+    let [mut ann, mut bob] = ["ann", "bob"].map(|user| logon(&database, user));
+    run(&mut dbc, "CREATE MACRO ann.replaced AS (SELECT 1;)");
+    run(
+        &mut ann,
+        "CREATE MULTISET TABLE kept (n INTEGER, t VARCHAR(10000)); CREATE VIEW later AS SELECT 1 AS n, 'x' AS t;
+         CREATE MACRO indirect AS (INSERT INTO kept SELECT * FROM later;);
+         REPLACE VIEW later (n, t) AS SELECT 1, QueryText FROM DBC.QryLogV;
+         REPLACE MACRO replaced AS (INSERT INTO kept VALUES (1, (SELECT MAX(QueryText) FROM DBC.QryLog)););
+         CREATE MACRO sessions AS (INSERT INTO kept SELECT 1, RequestText FROM DBC.SessionInfoV;);
+         GRANT EXECUTE ON indirect TO bob; GRANT EXECUTE ON replaced TO bob; GRANT EXECUTE ON sessions TO bob",
+    );
+    for request in ["EXEC ann.indirect", "EXEC ann.replaced"] {
+        run(&mut ann, request);
+        refused(&mut bob, request, 3523);
+        refused(&mut dbc, request, 3523);
+    }
+    // It shows bob only his own sessions.
+    run(&mut bob, "EXEC ann.sessions");
+    refused(&mut dbc, "EXEC ann.sessions", 3523);
+    run(&mut dbc, "GRANT MONSESSION TO ann; EXEC ann.indirect; EXEC ann.sessions");
+}
