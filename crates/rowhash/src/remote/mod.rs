@@ -6,12 +6,13 @@ mod guard;
 mod tls;
 mod url;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
-use postgres::{Client, CopyInWriter, SimpleQueryMessage};
+use postgres::{Client, Config, CopyInWriter, SimpleQueryMessage};
 use rowhash_core::{Code, Error, Result};
 use rowhash_engine::Outcome;
 use rowhash_server::native::{self, Answer, Target};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::url::Url;
 
@@ -35,10 +36,7 @@ impl Remote {
         config.options(native::OPTION).notice_callback(move |notice| {
             *latest.lock().expect("nothing panics with it") = notice.message().into();
         });
-        let client = guard::connect(&mut config, tls).map_err(|cause| match cause.as_db_error() {
-            Some(_) => error(cause),
-            None => unreachable_server(url, &cause),
-        })?;
+        let client = log_on(url, config, tls)?;
         let mut remote = Self { client, in_transaction: false, notice };
         match remote.ask(native::STATUS) {
             Err(error) if !remote.is_closed() && error.code() != Code::Disconnected => {
@@ -130,16 +128,33 @@ pub(crate) fn lost(cause: &dyn std::error::Error) -> Error {
         .detail("An open transaction has been rolled back. A commit that was under way may have succeeded.")
 }
 
-fn unreachable_server(url: &Url, cause: &postgres::Error) -> Error {
-    let text = root_cause(cause);
-    let hint = if text.contains("certificate") {
+/// The library's time limit ends when the port answers, and what listens there may then say nothing.
+fn log_on(url: &Url, mut config: Config, tls: Option<MakeRustlsConnect>) -> Result<Client> {
+    let limit = *config.get_connect_timeout().expect("a URL has a default");
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || drop(sender.send(guard::connect(&mut config, tls))));
+    match receiver.recv_timeout(limit) {
+        Ok(Ok(client)) => Ok(client),
+        Ok(Err(cause)) if cause.as_db_error().is_some() => Err(error(cause)),
+        Ok(Err(cause)) => Err(unreachable_server(url, &root_cause(&cause))),
+        Err(_) => Err(unreachable_server(url, &format!("no answer within {limit:?}"))),
+    }
+}
+
+fn unreachable_server(url: &Url, cause: &str) -> Error {
+    // Both are rustls's ways to say so.
+    let is_untrusted = cause.contains("UnknownIssuer") || cause.contains("CaUsedAsEndEntity");
+    let cause = if is_untrusted { "its certificate is not trusted" } else { cause };
+    let hint = if is_untrusted {
         "Add ?sslrootcert=FILE to the URL, with the certificate of the server or of its issuer."
-    } else if text.contains("TLS") {
+    } else if cause.contains("certificate") {
+        "Check that the certificate is in date, that the URL has its host name, and that sslrootcert is right."
+    } else if cause.contains("TLS") {
         "Start the server with a certificate."
     } else {
         "Check the host and port, and that `rowhash serve` is running there."
     };
-    Error::new(Code::Disconnected, format!("cannot connect to {url}: {text}")).hint(hint)
+    Error::new(Code::Disconnected, format!("cannot connect to {url}: {cause}")).hint(hint)
 }
 
 fn root_cause(mut cause: &dyn std::error::Error) -> String {
@@ -147,4 +162,17 @@ fn root_cause(mut cause: &dyn std::error::Error) -> String {
         cause = source;
     }
     cause.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_answers_and_says_nothing_is_given_up() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("rowhash://dbc:x@{}?connect_timeout=1", silent.local_addr().unwrap());
+        let error = Remote::connect(&url.parse().unwrap(), || unreachable!()).err().unwrap().to_string();
+        assert!(error.contains("[Error 9910] cannot connect to") && error.contains("port"), "{error}");
+    }
 }
