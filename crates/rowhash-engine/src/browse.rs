@@ -32,7 +32,7 @@ impl Session {
             let (catalog, state) = (transaction.catalog(), transaction.session());
             Access::of_session(&catalog).require_user()?;
             Ok(Arc::new(Visible {
-                inventory: recall((catalog.snapshot.version, state.user_id, state.roles), &catalog),
+                inventory: recall((catalog.snapshot.version, state.user_id, state.enabled_roles()), &catalog),
                 session: state.number,
                 user: state.user.clone(),
                 default_database: state.database.clone(),

@@ -199,3 +199,13 @@ fn an_open_transaction_holds_up_no_administration_of_what_its_user_has_no_say_in
         ["ann", "d"]
     );
 }
+
+#[test]
+fn the_catalog_follows_the_roles_that_the_mode_enables() {
+    let (_served, mut dbc, mut ann) = warehouse();
+    dbc.batch_execute("GRANT SELECT ON d.t TO team").unwrap();
+    for (mode, tables) in [("OFF", 1), ("ON", 0), ("OFF", 1)] {
+        ann.batch_execute(&format!("SET SESSION EXACT {mode}")).unwrap();
+        assert_eq!(values(&mut ann, "SELECT relname FROM pg_class WHERE relname = 't'").len(), tables);
+    }
+}
