@@ -2,7 +2,7 @@
 //!
 //! Invariant: any failure rolls the whole transaction back. If that was an explicit one, statements
 //! are refused until it is ended, so that the rest of it cannot commit alone. In exact mode the failure
-//! ends it, as in Teradata.
+//! ends it, as in Teradata, unless a driver began it.
 
 mod open;
 pub(crate) mod settings;
@@ -44,6 +44,8 @@ pub struct Session {
     depth: usize,
     /// The explicit transaction has been rolled back, but not ended.
     has_failed: bool,
+    /// A driver began the explicit transaction, and takes it to last until it ends it.
+    is_drivers: bool,
     /// The transaction has run DDL.
     has_defined: bool,
 }
@@ -79,6 +81,7 @@ impl Session {
             transaction: None,
             depth: 0,
             has_failed: false,
+            is_drivers: false,
         }
     }
 
@@ -108,13 +111,19 @@ impl Session {
     }
 
     /// Whether a BT or BEGIN has yet to be ended, even if a failure has rolled its work back. In exact mode
-    /// a failure ends it.
+    /// a failure ends any but a driver's.
     pub fn in_transaction(&self) -> bool {
-        self.depth > 0 && !(self.has_failed && self.context.session.exact)
+        self.depth > 0 && (self.is_drivers || !(self.has_failed && self.context.session.exact))
+    }
+
+    /// Whether [`Self::start_control`] began a transaction that has yet to be ended.
+    pub fn in_drivers_transaction(&self) -> bool {
+        self.depth > 0 && self.is_drivers
     }
 
     fn start_request(&mut self) {
         self.context.now = clock();
+        self.is_drivers = self.in_drivers_transaction();
         if self.has_failed && !self.in_transaction() && self.open.is_none() {
             (self.depth, self.has_failed) = (0, false);
         }
@@ -133,7 +142,10 @@ impl Session {
 
     /// Must be given each statement before it runs.
     pub(crate) fn admit(&mut self, statement: &Statement) -> Result<()> {
-        let ends = matches!(statement, Statement::Control(Control::End) | Statement::Abort { .. });
+        let ends = matches!(
+            statement,
+            Statement::Control(Control::End | Control::Commit | Control::Rollback) | Statement::Abort { .. }
+        );
         if self.has_defined && self.context.session.exact && !ends {
             return Err(Extension::StatementAfterDdl.refusal());
         }

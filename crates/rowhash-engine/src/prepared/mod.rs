@@ -53,7 +53,12 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    fn new(text: &str, is_exact: bool, statements: Vec<Statement>, parameter_count: usize) -> Self {
+    pub(crate) fn new(
+        text: &str,
+        is_exact: bool,
+        statements: Vec<Statement>,
+        parameter_count: usize,
+    ) -> Self {
         Self {
             text: text.into(),
             is_exact,

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use rowhash_core::{DataType, Error, Interrupt, Result, Vector};
-use rowhash_plan::SessionState;
+use rowhash_plan::{Control, SessionState};
+use rowhash_sql::ast::Statement;
 
 use super::rolled_back;
 use crate::database::catch_panic;
@@ -45,6 +46,13 @@ impl Session {
     pub fn start_text(&mut self, request: &str) -> Result<Vec<Reply>> {
         self.open(request);
         self.reply(|session| session.run_text(request))
+    }
+
+    /// As [`Self::start`], for a driver's BEGIN, COMMIT or ROLLBACK, which mean the same in exact mode.
+    pub fn start_control(&mut self, control: Control) -> Result<Vec<Reply>> {
+        let (statement, was_idle) = (Statement::Control(control), !self.in_transaction());
+        let mut request = Prepared::new(statement.command(), self.state().exact, vec![statement], 0);
+        self.start(&mut request, &[]).inspect(|_| self.is_drivers |= was_idle)
     }
 
     /// For each reply of the last start, the kind of statement that gave it, such as `CREATE VIEW`.

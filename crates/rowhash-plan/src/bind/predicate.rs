@@ -3,6 +3,7 @@
 //! Invariant: each is reduced to plain comparisons, LIKE, IN lists, AND, OR and NOT with the same
 //! three-valued result.
 
+use rowhash_core::exact::Extension;
 use rowhash_core::{Code, DataType, Error, Result};
 use rowhash_expr::{Comparison, Expr, build};
 use rowhash_sql::ast::{self, ExprKind, Position, Set, Test};
@@ -26,6 +27,11 @@ impl<'a> Binder<'a> {
     pub(super) fn condition(&mut self, written: &'a ast::Expr) -> Result<Expr> {
         let condition = self.value_or_condition(written)?;
         self.expect(&condition, DataType::Boolean);
+        // A BOOLEAN column is a BYTEINT. A literal stays an error, as in `k = 1 OR 2`.
+        if condition.data_type == DataType::ByteInt && condition.as_literal().is_none() {
+            self.extension(Extension::ConditionAsValue, written.at)?;
+            return build::compare(Comparison::Ne, condition, build::integer_literal(0)).at(written.at);
+        }
         build::condition(condition).at(written.at)
     }
 

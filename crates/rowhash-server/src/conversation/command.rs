@@ -221,7 +221,7 @@ impl Words<'_> {
 
     fn begin(&mut self) -> Result<Option<Command>> {
         _ = self.eat("TRANSACTION") || self.eat("WORK");
-        if !self.token.is_any("ISOLATION READ DEFERRABLE NOT") {
+        if !self.is_at_end() && !self.token.is_any("ISOLATION READ DEFERRABLE NOT") {
             return Ok(None);
         }
         Ok(Some(Command::Begin { is_read_only: self.modes()?, tag: "BEGIN" }))

@@ -97,6 +97,7 @@ impl Conversation<'_> {
             Frontend::Describe(describe) if describe.target_type == STATEMENT => {
                 let statement = self.statements.get(describe.name.as_deref().unwrap_or(""))?.clone();
                 let columns = self.current_columns(&statement, None)?;
+                statement.told.replace(columns.clone());
                 self.wire.send(Backend::ParameterDescription(ParameterDescription::new(
                     statement.described_oids(),
                 )))?;
@@ -146,8 +147,8 @@ impl Conversation<'_> {
             |value: &Option<Bytes>| size_of::<Parameter>() + value.as_ref().map_or(0, Bytes::len);
         let bytes = statement.bytes() + values.iter().map(value_bytes).sum::<usize>();
         let values = if statement.parsed.prepared.is_some() { Vec::new() } else { values };
-        let bound =
-            Bound { columns: statement.columns.clone(), statement, parameters, values, value_formats };
+        let columns = statement.told.borrow().clone();
+        let bound = Bound { columns, statement, parameters, values, value_formats };
         let formats = bind.result_column_format_codes;
         let portal = Portal { stage: Stage::Bound(bound), formats, life: Life::Transaction, bytes };
         self.portals.insert(bind.portal_name.unwrap_or_default(), portal)
@@ -157,6 +158,7 @@ impl Conversation<'_> {
         let mut portal = self.take_portal(&name)?;
         if let Stage::Bound(bound) = &mut portal.stage {
             bound.columns = self.current_columns(&bound.statement, Some(&bound.parameters))?;
+            bound.statement.told.replace(bound.columns.clone());
         }
         self.send_description(portal.columns(), &portal.formats)?;
         self.portals.insert(name, portal)
@@ -260,16 +262,13 @@ impl Conversation<'_> {
         if is_untold || Columns::agree(columns, bound.columns.as_ref()) {
             return Ok(answer);
         }
-        if bound.statement.is_refined_by(&bound.parameters) {
-            // This fails if it is the tables that have changed.
-            self.current_columns(&bound.statement, None)?;
-            return Err(Error::new(
-                Code::TypeMismatch,
-                "a parameter's value would change the type of a column",
-            )
-            .hint("CAST the parameter to the type that it needs."));
+        if bound.statement.parsed.prepared.is_none() || bound.parameters.is_empty() {
+            return Err(result_changed());
         }
-        Err(result_changed())
+        // This fails if it is the tables that have changed.
+        self.current_columns(&bound.statement, None)?;
+        Err(Error::new(Code::TypeMismatch, "a parameter's value would change the type of a column")
+            .hint("CAST the parameter to the type that it needs."))
     }
 
     /// Execute has room for one answer. Of a macro's, that is its rows, or else its last.

@@ -11,7 +11,7 @@ use super::answer::{Answer, Rows, Tag};
 use super::command::Command;
 use super::route::{Control, Route};
 use crate::copy::Copy;
-use crate::sqlstate::{placed_after, unplaced};
+use crate::sqlstate::placed_after;
 
 /// A statement, and what a Bind message gave it.
 #[derive(Clone, Copy)]
@@ -34,10 +34,13 @@ impl Conversation<'_> {
     pub(super) fn perform(&mut self, route: &Route, call: &Call) -> Result<()> {
         self.admit(route)?;
         match route {
-            Route::Control(Control::End) if !self.session.state().exact => {
-                self.commit(&Call::of("COMMIT"))?
+            // In exact mode these are Teradata's errors, unless they end what a driver began.
+            Route::Control(control @ (Control::Commit | Control::Rollback))
+                if !self.session.state().exact || self.session.in_drivers_transaction() =>
+            {
+                let tag = self.end(*control == Control::Commit)?;
+                self.answers.push_back(Answer::Done(Tag::plain(tag)));
             }
-            Route::Control(Control::Commit) => self.commit(call)?,
             Route::Engine | Route::Control(_) => self.start_engine(call)?,
             Route::Catalog(query) => {
                 self.session.open(call.text);
@@ -65,7 +68,7 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    pub(super) fn start_engine(&mut self, call: &Call) -> Result<()> {
+    fn start_engine(&mut self, call: &Call) -> Result<()> {
         let replies = match call.prepared {
             Some(prepared) => {
                 let prepared = &mut *prepared.borrow_mut();
@@ -93,13 +96,6 @@ impl Conversation<'_> {
         if ends_last { self.restore_database() } else { Ok(()) }
     }
 
-    /// Runs a statement of the engine's on behalf of a command, which has its own answer.
-    pub(super) fn start_quietly(&mut self, text: &str) -> Result<()> {
-        self.start_engine(&Call::of(text)).map_err(unplaced)?;
-        self.answers.clear();
-        Ok(())
-    }
-
     /// ADBC wraps every query in a COPY, those on the catalog too.
     fn copy(&mut self, copy: &Copy) -> Result<u64> {
         let listed = copy.query().and_then(|(text, format)| Some((CatalogQuery::recognize(text)?, format)));
@@ -121,7 +117,7 @@ impl Conversation<'_> {
             Command::Reset(Some(name)) => self.set(name, &[], false).map(|()| "RESET"),
             Command::Reset(None) => self.reset_settings().map(|()| "RESET"),
             Command::Begin { is_read_only, tag } => self.begin(*is_read_only).map(|()| *tag),
-            Command::Chain { commits, begins_again } => return self.chain(*commits, *begins_again),
+            Command::Chain { commits, begins_again } => self.chain(*commits, *begins_again),
             Command::SetModes { is_read_only, is_for_session } => {
                 self.set_read_only(*is_read_only, *is_for_session).map(|()| "SET")
             }

@@ -14,7 +14,7 @@ use crate::sqlstate::placed_after;
 
 pub enum Route {
     Engine,
-    /// One of the engine's that starts or ends a transaction.
+    /// BT, or a statement that ends a transaction.
     Control(Control),
     Catalog(Box<CatalogQuery>),
     Copy(Box<Copy>),
@@ -27,11 +27,10 @@ pub enum Route {
 pub enum Control {
     /// BT or ET.
     Nesting,
+    /// COMMIT, or PostgreSQL's bare END.
     Commit,
-    /// PostgreSQL's bare END, which is its COMMIT.
-    End,
-    /// BEGIN or ROLLBACK.
-    Other,
+    Rollback,
+    Abort,
 }
 
 impl Route {
@@ -86,7 +85,7 @@ pub fn may_commit(statement: &str) -> bool {
     Lexer::new(statement).token().is_any("COMMIT END ET EXEC EXECUTE DISCARD")
 }
 
-/// `None` for a statement with more than the bare words.
+/// `None` for a statement with more than the bare words, and for a bare BEGIN, which is a [`Command`].
 pub fn control(statement: &str) -> Option<Control> {
     let mut rest = Lexer::new(statement);
     let first = rest.token();
@@ -95,12 +94,12 @@ pub fn control(statement: &str) -> Option<Control> {
     }
     let Some(second) = rest.next().filter(|second| !second.is("WORK") || rest.clone().next().is_some())
     else {
-        return Some(match () {
-            () if first.is_any("BT ET") => Control::Nesting,
-            () if first.is("COMMIT") => Control::Commit,
-            () if first.is("END") => Control::End,
-            () => Control::Other,
-        });
+        return match () {
+            () if first.is_any("BT ET") => Some(Control::Nesting),
+            () if first.is_any("COMMIT END") => Some(Control::Commit),
+            () if first.is("ROLLBACK") => Some(Control::Rollback),
+            () => first.is("ABORT").then_some(Control::Abort),
+        };
     };
     (first.is_any("BEGIN END") && second.is("TRANSACTION") && rest.next().is_none())
         .then_some(Control::Nesting)

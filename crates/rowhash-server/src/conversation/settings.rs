@@ -18,6 +18,7 @@ use self::table::{SETTINGS, Setting};
 pub use self::table::{is_known, is_utc};
 use super::Conversation;
 use super::answer::Rows;
+use crate::sqlstate::unplaced;
 
 const VALUE_BYTES_MAX: usize = 4096;
 const VALUES_MAX: usize = 256;
@@ -175,7 +176,7 @@ impl Conversation<'_> {
     }
 
     pub(super) fn use_database(&mut self, name: &str) -> Result<()> {
-        self.start_quietly(&database_statement(name))
+        self.session.start_text(&database_statement(name)).map(drop).map_err(unplaced)
     }
 
     pub(super) fn end_settings(&mut self, has_committed: bool) {

@@ -42,6 +42,8 @@ pub struct Statement {
     /// One for each oid, for the engine.
     pub types: Vec<Option<DataType>>,
     pub columns: Option<Columns>,
+    /// As the client was last told, of it or of one of its portals. pgjdbc reads later portals by that.
+    pub told: RefCell<Option<Columns>>,
 }
 
 /// Two generations of texts. One that is used moves to the newer, and the older goes when the newer is full.
@@ -124,8 +126,10 @@ impl Conversation<'_> {
             None => self.parse_text(message.query)?,
         };
         self.subject = Some(parsed.clone());
-        let mut statement = Statement { parsed, oids: message.type_oids, types: Vec::new(), columns: None };
+        let (oids, told) = (message.type_oids, RefCell::default());
+        let mut statement = Statement { parsed, oids, types: Vec::new(), columns: None, told };
         self.describe_statement(&mut statement).map_err(|error| statement.parsed.placed(error))?;
+        statement.told.replace(statement.columns.clone());
         self.statements.insert(name, statement.into())
     }
 
@@ -164,7 +168,7 @@ impl Conversation<'_> {
     }
 
     fn describe_statement(&mut self, statement: &mut Statement) -> Result<()> {
-        let Statement { parsed, oids, types, columns } = statement;
+        let Statement { parsed, oids, types, columns, .. } = statement;
         let Some(route) = &parsed.route else { return Ok(()) };
         self.admit(route)?;
         if let Some(prepared) = &parsed.prepared {

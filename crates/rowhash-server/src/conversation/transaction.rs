@@ -4,11 +4,10 @@
 
 use rowhash_core::{Code, Error, Result};
 use rowhash_engine::Status;
+use rowhash_sql::ast::Control;
 
 use super::Conversation;
-use super::answer::Answer;
 use super::extended::Life;
-use super::perform::Call;
 use super::route::Route;
 
 const SAVEPOINTS_MAX: usize = 100_000;
@@ -61,37 +60,35 @@ impl Conversation<'_> {
 
     pub(super) fn begin(&mut self, is_read_only: Option<bool>) -> Result<()> {
         if self.session.status() == Status::Idle {
-            self.start_quietly("BEGIN")?;
+            self.session.start_control(Control::Begin)?;
         } else {
             self.notify(true, "there is already a transaction in progress")?;
         }
         self.set_read_only(is_read_only, false)
     }
 
-    /// Drivers learn from the tag that a failed transaction did not commit.
-    pub(super) fn commit(&mut self, call: &Call) -> Result<()> {
-        if self.session.status() != Status::Failed {
-            return self.start_engine(call);
+    /// Gives the tag, from which drivers learn that a failed transaction did not commit.
+    pub(super) fn end(&mut self, should_commit: bool) -> Result<&'static str> {
+        let commits = should_commit && self.session.status() != Status::Failed;
+        self.session.start_control(if commits { Control::Commit } else { Control::Rollback })?;
+        self.end_transaction(commits);
+        self.restore_database()?;
+        if commits != should_commit {
+            self.notify(true, "an earlier failure rolled this transaction back, so nothing was committed")?;
         }
-        self.start_engine(&Call::of("ROLLBACK"))?;
-        self.notify(true, "an earlier failure rolled this transaction back, so nothing was committed")
+        Ok(if commits { "COMMIT" } else { "ROLLBACK" })
     }
 
-    pub(super) fn chain(&mut self, commits: bool, begins_again: bool) -> Result<Answer> {
+    pub(super) fn chain(&mut self, commits: bool, begins_again: bool) -> Result<&'static str> {
         if begins_again {
             self.need_transaction("AND CHAIN")?;
         }
         let is_read_only = self.settings.is_read_only();
-        if commits {
-            self.commit(&Call::of("COMMIT"))?
-        } else {
-            self.start_engine(&Call::of("ROLLBACK"))?
-        }
-        let answer = self.answers.pop_front().expect("each statement has an answer");
+        let tag = self.end(commits)?;
         if begins_again {
             self.begin(Some(is_read_only))?;
         }
-        Ok(answer)
+        Ok(tag)
     }
 
     pub(super) fn need_transaction(&self, what: &str) -> Result<()> {

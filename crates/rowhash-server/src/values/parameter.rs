@@ -116,6 +116,8 @@ fn from_text(text: &str, oid: Oid, implied: Option<DataType>) -> Result<Read> {
         {
             Ok(Read::Integer(value))
         }
+        // A BOOLEAN column is a BYTEINT, and some drivers send every value as untyped text.
+        DataType::ByteInt if let Some(flag) = text::bool(bytes) => Ok(Read::Integer(flag.into())),
         _ if is_not_finite(trimmed) => return Err(not_finite()),
         DataType::Float => text::read(bytes, to).map(|value| Read::Typed(value, to)),
         _ if to.is_numeric() => match text::number(bytes) {

@@ -124,6 +124,11 @@ impl Binder<'_> {
         });
     }
 
+    /// The column `id` of a select list is about to be compared with `other`, or united with it.
+    pub(in crate::bind) fn expect_column_like(&self, id: ColumnId, other: DataType) {
+        self.infer(|inference| inference.propose(&self.columns.expr(id), widened(other)));
+    }
+
     /// They are about to be the operands of `operator`.
     pub(super) fn expect_operands(&self, operator: Arithmetic, left: &Expr, right: &Expr) {
         let span = IntervalType {

@@ -223,3 +223,33 @@ fn any_order_of_messages_and_words_gets_an_orderly_answer() {
     raw.does("ROLLBACK");
     raw.says(COUNT, &counted(3, 'I'));
 }
+
+#[test]
+fn rows_have_the_types_that_the_client_was_last_told() {
+    let (_served, mut raw) = with_table();
+    let sum = |value| [bind("", "s", &[value]), execute("", 0)].concat();
+    raw.hears(
+        &[parse("s", "SELECT k + $1 AS s FROM t WHERE k = 1", &[]), sum("1")],
+        "1 2 D(2) C(SELECT 1) Z(I)",
+    );
+    raw.hears(&[sum("1.5")], "2 E(42804) Z(I)");
+    raw.hears(&[bind("", "s", &["1.5"]), describe("P"), execute("", 0)], "2 T(s) D(2.5) C(SELECT 1) Z(I)");
+    // pgjdbc describes one portal, and reads all later ones as that numeric.
+    raw.hears(&[sum("2.25")], "2 D(3.25) C(SELECT 1) Z(I)");
+    raw.hears(&[sum("1")], "2 E(42804) Z(I)");
+    raw.hears(&[describe("Ss"), sum("1")], "t(23) T(s) 2 D(2) C(SELECT 1) Z(I)");
+}
+
+#[test]
+fn a_boolean_column_takes_untyped_words_and_is_a_condition() {
+    let (_served, mut raw) = with_table();
+    raw.does("CREATE TABLE b (k INTEGER, flag BOOLEAN); INSERT b (4, NULL)");
+    for row in [["1", "true"], ["2", "f"], ["3", "7"]] {
+        raw.hears(&[run("INSERT INTO b VALUES ($1, $2)", &row)], "1 2 C(INSERT 0 1) Z(I)");
+    }
+    raw.hears(&[run("SELECT k FROM b WHERE flag = $1", &["t"])], "1 2 D(1) C(SELECT 1) Z(I)");
+    raw.says("SELECT k FROM b WHERE flag ORDER BY k", "T(k) D(1) D(3) C(SELECT 2) Z(I)");
+    raw.says("SELECT k FROM b WHERE NOT flag", "T(k) D(2) C(SELECT 1) Z(I)");
+    raw.says("SELECT k FROM b WHERE k = 1 OR 2", "E(42601) Z(I)");
+    raw.says("SET SESSION EXACT ON; SELECT k FROM b WHERE flag", "C(SET) E(42601) Z(I)");
+}

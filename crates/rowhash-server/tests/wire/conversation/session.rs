@@ -200,5 +200,30 @@ fn discard_all_goes_back_to_the_mode_of_the_server() {
     let mut raw = served.raw();
     raw.does("SET SESSION EXACT OFF");
     raw.does("BEGIN; COMMIT; DISCARD ALL");
-    raw.says("BEGIN", "E(42601) Z(I)");
+    raw.says("COMMIT", "E(42601) Z(I)");
+}
+
+#[test]
+fn a_drivers_transaction_is_the_same_in_exact_mode() {
+    let (_served, mut raw) = with_table();
+    raw.says("BEGIN; SET SESSION EXACT ON; COMMIT", "C(BEGIN) C(SET) C(COMMIT) Z(I)");
+    raw.says("BEGIN; INSERT t (4, 'd'); ROLLBACK", "C(BEGIN) C(INSERT 0 1) C(ROLLBACK) Z(I)");
+    raw.says(
+        "START TRANSACTION; INSERT t (5, 'e'); END",
+        "C(START TRANSACTION) C(INSERT 0 1) C(COMMIT) Z(I)",
+    );
+    for ending in ["COMMIT", "ROLLBACK"] {
+        raw.says(&format!("BEGIN; CREATE TABLE \"{ending}\" (a INTEGER)"), "C(BEGIN) C(CREATE TABLE) Z(T)");
+        raw.says(ending, &format!("C({ending}) Z(I)"));
+    }
+    // psycopg2 would not begin again, so what follows a failure must not commit alone.
+    raw.says("BEGIN; INSERT t (1, 'x')", "C(BEGIN) E(23505) Z(E)");
+    raw.says("INSERT t (6, 'f')", "E(25P02) Z(E)");
+    raw.says("COMMIT", "N C(ROLLBACK) Z(I)");
+    raw.says(COUNT, &counted(4, 'I'));
+
+    // Teradata's own transactions keep Teradata's rules.
+    raw.says("BT; INSERT t (1, 'x')", "C(BEGIN) E(23505) Z(I)");
+    raw.says("BT; COMMIT", "C(BEGIN) E(42601) Z(I)");
+    raw.says("BT; ROLLBACK", "C(BEGIN) E(P0001) Z(I)");
 }

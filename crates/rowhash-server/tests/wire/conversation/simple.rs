@@ -58,8 +58,8 @@ fn a_failed_transaction_never_reports_a_commit() {
 #[test]
 fn only_bt_and_et_nest() {
     let (_served, mut raw) = with_table();
-    for ending in ["COMMIT", "END"] {
-        raw.says("BEGIN; BEGIN", "C(BEGIN) C(BEGIN) Z(T)");
+    for ending in ["COMMIT", "END", "END TRANSACTION"] {
+        raw.says("BEGIN; BEGIN", "C(BEGIN) N C(BEGIN) Z(T)");
         raw.says(ending, "C(COMMIT) Z(I)");
     }
     raw.says("END", "C(COMMIT) Z(I)");
