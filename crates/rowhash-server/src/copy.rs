@@ -54,8 +54,9 @@ impl Copy {
     }
 
     /// As part of the open request, from CopyInResponse or CopyOutResponse to CopyDone. Gives the count for the
-    /// command tag. After an error the caller drops the client's remaining COPY messages.
-    pub fn run(&self, wire: &mut Wire, session: &mut Session) -> Result<u64> {
+    /// command tag. After an error the caller drops the client's remaining COPY messages. If it `is_last` in its
+    /// request, a slow reader holds no lock.
+    pub fn run(&self, wire: &mut Wire, session: &mut Session, is_last: bool) -> Result<u64> {
         let (query, prefix) = match &self.action {
             Action::Load(table) => return receive::rows(table, &self.options, wire, session),
             Action::Send(query, prefix) => (query, prefix),
@@ -70,6 +71,9 @@ impl Copy {
         let Ok([Reply::Rows(mut cursor)]) = <[Reply; 1]>::try_from(replies) else {
             return Err(Error::new(Code::Syntax, "COPY takes a query that gives rows"));
         };
+        if is_last {
+            session.release();
+        }
         send::rows(&cursor.columns.clone(), &self.options, wire, || session.fetch(&mut cursor))
     }
 

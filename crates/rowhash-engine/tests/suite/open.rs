@@ -214,6 +214,12 @@ fn a_parameter_takes_its_type_from_where_it_stands() -> Result<()> {
         ),
         ("EXPLAIN DELETE FROM a WHERE d = ?", "DATE"),
         ("SELECT k FROM a WHERE ? IN (SELECT d FROM a) SAMPLE ?", "DATE; BIGINT"),
+        ("SELECT k, d FROM a UNION SELECT ?, ?", "INTEGER; DATE"),
+        (
+            "SELECT ?, ? UNION ALL SELECT ?, ? MINUS SELECT ts, ? FROM a",
+            "TIMESTAMP(0); none; TIMESTAMP(0); none; none",
+        ),
+        ("SELECT k FROM a WHERE d IN (SELECT ?) AND (n, ts) IN ((?, ?))", "DATE; DECIMAL(9,2); TIMESTAMP(0)"),
         ("EXEC m (?, ?)", "DATE; BIGINT"),
         ("USING (p DATE, q FLOAT) SELECT :p, :q", "DATE; FLOAT"),
     ];

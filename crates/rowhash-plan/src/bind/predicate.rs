@@ -54,7 +54,12 @@ impl<'a> Binder<'a> {
         right: &'a ast::Expr,
         at: Position,
     ) -> Result<Expr> {
-        let (left, right) = (self.row(left)?, self.row(right)?);
+        let left = self.row(left)?;
+        self.test_with(test, left, right, at)
+    }
+
+    fn test_with(&mut self, test: Test, left: Vec<Expr>, right: &'a ast::Expr, at: Position) -> Result<Expr> {
+        let right = self.row(right)?;
         if !matches!(test, Test::Like { .. }) {
             left.iter().zip(&right).for_each(|(left, right)| self.expect_alike(left, right));
         }
@@ -96,7 +101,7 @@ impl<'a> Binder<'a> {
         let mut tests = Vec::new();
         for item in items {
             let left = left.iter().map(|value| self.spent.copy(value, at)).collect::<Result<_>>()?;
-            tests.push(test_rows(test, false, left, self.row(item)?).at(item.at)?);
+            tests.push(self.test_with(test, left, item, item.at)?);
         }
         Ok(if all { Expr::and(tests) } else { Expr::or(tests) })
     }

@@ -162,6 +162,7 @@ impl<'a> Binder<'a> {
     ) -> Result<Expr> {
         let (subquery, right) = self.subquery(query, Some(left.len()))?;
         left.iter().zip(&right).for_each(|(left, right)| self.expect_alike(left, right));
+        left.iter().zip(&subquery.outputs).for_each(|(left, &id)| self.expect_column(id, left.data_type));
         let test = test_rows(test, all, left, right).at(at)?;
         let mark = self.mark(subquery, Some(test));
         if all { build::not(mark) } else { Ok(mark) }

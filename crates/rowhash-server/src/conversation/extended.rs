@@ -252,7 +252,8 @@ impl Conversation<'_> {
             })
             .collect();
         let (text, prepared) = (&parsed.text[parsed.range.clone()], parsed.prepared.as_ref());
-        let call = Call { text, prepared, parameters: &bound.parameters, arguments: &arguments, formats };
+        let (parameters, is_last) = (&bound.parameters, self.wire.next_is_sync());
+        let call = Call { text, prepared, parameters, arguments: &arguments, formats, is_last };
         self.perform(route, &call)
             .map_err(|error| placed_after(&parsed.text[..parsed.range.start], error))?;
         let answer = self.only_answer()?;

@@ -14,7 +14,7 @@ use crate::copy::Copy;
 use crate::sqlstate::placed_after;
 
 /// A statement, and what a Bind message gave it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Call<'a> {
     pub text: &'a str,
     pub prepared: Option<&'a RefCell<Prepared>>,
@@ -22,12 +22,8 @@ pub struct Call<'a> {
     /// A catalog query's parameters.
     pub arguments: &'a [Argument<'a>],
     pub formats: &'a [i16],
-}
-
-impl<'a> Call<'a> {
-    pub fn of(text: &'a str) -> Self {
-        Self { text, prepared: None, parameters: &[], arguments: &[], formats: &[] }
-    }
+    /// No statement of the request follows it.
+    pub is_last: bool,
 }
 
 impl Conversation<'_> {
@@ -49,7 +45,7 @@ impl Conversation<'_> {
             }
             Route::Copy(copy) => {
                 self.session.open(call.text);
-                let count = self.copy(copy)?;
+                let count = self.copy(copy, call.is_last)?;
                 self.answers.push_back(Answer::Done(Tag::counted("COPY", count)));
             }
             Route::Command(command) => {
@@ -97,9 +93,9 @@ impl Conversation<'_> {
     }
 
     /// ADBC wraps every query in a COPY, those on the catalog too.
-    fn copy(&mut self, copy: &Copy) -> Result<u64> {
+    fn copy(&mut self, copy: &Copy, is_last: bool) -> Result<u64> {
         let listed = copy.query().and_then(|(text, format)| Some((CatalogQuery::recognize(text)?, format)));
-        let Some((query, format)) = listed else { return copy.run(self.wire, self.session) };
+        let Some((query, format)) = listed else { return copy.run(self.wire, self.session, is_last) };
         let (fields, rows) = self.ask(|asker| query.run(asker, &[], &[format]))?;
         copy.send_listed(&fields, &rows, self.wire)
     }

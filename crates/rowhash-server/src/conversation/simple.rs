@@ -61,7 +61,8 @@ impl Conversation<'_> {
     }
 
     fn simple(&mut self, text: &str, range: Range<usize>, is_last: bool) -> Result<()> {
-        let (route, call) = (Route::within(text, range.clone())?, Call::of(&text[range.clone()]));
+        let route = Route::within(text, range.clone())?;
+        let call = Call { text: &text[range.clone()], is_last, ..Call::default() };
         let outcome =
             self.timed(|this| this.perform(&route, &call).and_then(|()| this.send_answers(is_last)));
         outcome.map_err(|error| placed_after(&text[..range.start], error))?;

@@ -1,6 +1,7 @@
 //! The message flow after logon. Most tests compare a transcript with what the protocol prescribes.
 
 mod extended;
+mod faults;
 mod session;
 mod simple;
 

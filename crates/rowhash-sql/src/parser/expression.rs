@@ -198,6 +198,15 @@ impl Parser<'_> {
             self.extension(Extension::ForeignFunction, at)?;
             negated = !negated;
             ExprKind::NotDistinct(left, self.operand()?.into())
+        } else if is && let Some(truth) = self.choose(&[("TRUE", true), ("FALSE", false)]) {
+            self.extension(Extension::ConditionAsValue, at)?;
+            let literal = |value| Expr { kind: ExprKind::Boolean(value), at };
+            let when = if truth { *left } else { Expr { kind: ExprKind::Not(left), at } };
+            ExprKind::Case {
+                operand: None,
+                branches: vec![(when, literal(true))],
+                otherwise: Some(literal(false).into()),
+            }
         } else if is {
             self.expect("NULL")?;
             ExprKind::IsNull(left)

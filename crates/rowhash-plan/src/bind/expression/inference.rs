@@ -124,8 +124,8 @@ impl Binder<'_> {
         });
     }
 
-    /// The column `id` of a select list is about to be compared with `other`, or united with it.
-    pub(in crate::bind) fn expect_column_like(&self, id: ColumnId, other: DataType) {
+    /// The column `id` of a select list is about to be compared or united with a value of type `other`.
+    pub(in crate::bind) fn expect_column(&self, id: ColumnId, other: DataType) {
         self.infer(|inference| inference.propose(&self.columns.expr(id), widened(other)));
     }
 

@@ -66,6 +66,13 @@ impl<'a> Binder<'a> {
 
     fn combine_operands(&mut self, body: &Body, operands: Vec<Operand>) -> Result<(Plan, Vec<Output>)> {
         let types = self.result_types(&operands)?;
+        for (place, &data_type) in types.iter().enumerate() {
+            let outputs = operands.iter().map(|operand| &operand.outputs[place]);
+            // A column of nothing but NULLs is an INTEGER, which says nothing of a parameter.
+            if outputs.clone().any(|output| !output.untyped) {
+                outputs.for_each(|output| self.expect_column(output.column, data_type));
+            }
+        }
         let mut outputs = self.result_columns(&operands[0], &types);
         let converted =
             operands.into_iter().map(|operand| self.in_types(operand, &types, CastKind::Explicit));

@@ -241,15 +241,36 @@ fn rows_have_the_types_that_the_client_was_last_told() {
 }
 
 #[test]
-fn a_boolean_column_takes_untyped_words_and_is_a_condition() {
+fn a_boolean_column_takes_untyped_words() {
     let (_served, mut raw) = with_table();
     raw.does("CREATE TABLE b (k INTEGER, flag BOOLEAN); INSERT b (4, NULL)");
     for row in [["1", "true"], ["2", "f"], ["3", "7"]] {
         raw.hears(&[run("INSERT INTO b VALUES ($1, $2)", &row)], "1 2 C(INSERT 0 1) Z(I)");
     }
-    raw.hears(&[run("SELECT k FROM b WHERE flag = $1", &["t"])], "1 2 D(1) C(SELECT 1) Z(I)");
-    raw.says("SELECT k FROM b WHERE flag ORDER BY k", "T(k) D(1) D(3) C(SELECT 2) Z(I)");
-    raw.says("SELECT k FROM b WHERE NOT flag", "T(k) D(2) C(SELECT 1) Z(I)");
-    raw.says("SELECT k FROM b WHERE k = 1 OR 2", "E(42601) Z(I)");
-    raw.says("SET SESSION EXACT ON; SELECT k FROM b WHERE flag", "C(SET) E(42601) Z(I)");
+    for (word, key) in [("t", 1), ("FALSE", 2)] {
+        raw.hears(
+            &[run("SELECT k FROM b WHERE flag = $1", &[word])],
+            &format!("1 2 D({key}) C(SELECT 1) Z(I)"),
+        );
+    }
+}
+
+#[test]
+fn a_copy_is_part_of_its_pipeline() {
+    let (_served, mut raw) = with_table();
+    // libpq sends a Sync before it knows that the statement is a COPY.
+    let start = [run("INSERT t (9, 'z')", &[]), run("COPY t FROM STDIN", &[]), message(b'S', &[])].concat();
+    let (done, row) = (message(b'c', &[]), message(b'd', &[b"4\td\n"]));
+    for (rest, end, count) in [
+        (vec![message(b'f', &[b"no\0"])], "E(57014)", 3),
+        (vec![message(b'd', &[b"1\tx\n"]), done.clone()], "E(23505)", 3),
+        (vec![done.clone(), run("INSERT t (1, 'x')", &[])], "C(COPY 1) 1 2 E(23505)", 3),
+        (vec![done], "C(COPY 1)", 5),
+    ] {
+        raw.hears(
+            &[start.clone(), row.clone(), rest.concat()],
+            &format!("1 2 C(INSERT 0 1) 1 2 G {end} Z(I)"),
+        );
+        raw.says(COUNT, &counted(count, 'I'));
+    }
 }

@@ -124,12 +124,13 @@ const LONG: &str = "SELECT calendar_date, RPAD(v, 400, '.') FROM Sys_Calendar.Ca
 fn a_reader_that_stalls_blocks_no_writer_and_can_be_cancelled() {
     let (served, mut reader) = with_table();
     let mut writer = served.raw();
-    for request in [query(LONG), [run(LONG, &[]), message(b'S', &[])].concat()] {
+    let both = |sql: &str| [query(sql), [run(sql, &[]), message(b'S', &[])].concat()];
+    for request in [both(LONG), both(&format!("COPY ({LONG}) TO STDOUT"))].concat() {
         reader.write(&request);
-        while reader.next().unwrap().kind != 'D' {}
+        while !"Dd".contains(reader.next().unwrap().kind) {}
         writer.says("LOCKING t FOR WRITE NOWAIT UPDATE t SET v = 'w'", "C(UPDATE 3) Z(I)");
         served.stranger().write(&untyped(&[&80877102_u32.to_be_bytes(), &reader.key]));
-        let end = std::iter::from_fn(|| reader.next()).find(|answer| answer.kind != 'D').unwrap();
+        let end = std::iter::from_fn(|| reader.next()).find(|answer| !"Dd".contains(answer.kind)).unwrap();
         assert_eq!(end.field('C'), "57014");
         assert_eq!(kinds(&reader.answers()), "Z");
     }
