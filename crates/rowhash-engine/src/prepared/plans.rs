@@ -9,7 +9,7 @@ use rowhash_amp::LiveSegment;
 use rowhash_core::object::MacroDef;
 use rowhash_core::{AmpMap, DataType, LockMode, Result, TableId, Value};
 use rowhash_exec::Lookup;
-use rowhash_plan::{Action, SessionState};
+use rowhash_plan::{Action, SessionState, is_measurable};
 use rowhash_sql::ast::Statement;
 
 use super::shape::fit::Fit;
@@ -58,6 +58,8 @@ pub struct Kept {
     sizes: Vec<(TableId, usize)>,
     plan: Plan,
     runner: Runner,
+    /// It reads a table that the user may not.
+    is_veiled: bool,
     /// Found when a shape first asks.
     fit: Option<Fit>,
 }
@@ -124,8 +126,14 @@ impl Kept {
                 (Action::Modify(modify), _) => Runner::Modify(dml::Runner::new(modify, program)?.into()),
                 _ => Runner::General,
             };
+            let is_veiled = !matches!(runner, Runner::Lookup { .. })
+                && plan
+                    .bound
+                    .action
+                    .query()
+                    .is_some_and(|query| !is_measurable(&transaction.catalog(), query));
             let basis = Basis { version: plan.version, ..Basis::of(transaction) };
-            Ok(Self { types: types.to_vec(), basis, sizes, plan, runner, fit: None })
+            Ok(Self { types: types.to_vec(), basis, sizes, plan, runner, is_veiled, fit: None })
         })
     }
 
@@ -159,6 +167,9 @@ impl Kept {
 
     /// As [`Plan::start`].
     pub fn start(&mut self, transaction: &mut Transaction, parameters: &[Value]) -> Result<Reply> {
+        if self.is_veiled {
+            transaction.context.watch.veil();
+        }
         let Plan { bound, program, .. } = &self.plan;
         match (&mut self.runner, &bound.action) {
             (Runner::Lookup { lookup, empty }, _) => {
