@@ -74,7 +74,11 @@ impl Copy {
         if is_last {
             session.release();
         }
-        send::rows(&cursor.columns.clone(), &self.options, wire, || session.fetch(&mut cursor))
+        // A cursor whose rows are all computed does not look for a cancel.
+        let columns = cursor.columns.clone();
+        send::rows(&columns, &self.options, wire, || {
+            session.interrupt().check().and_then(|()| session.fetch(&mut cursor))
+        })
     }
 
     /// The query of a COPY TO, and the format code of its values.

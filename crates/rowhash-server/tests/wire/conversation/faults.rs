@@ -1,36 +1,38 @@
-//! A commit that fails or panics, by way of a disk that does so once.
+//! A commit that fails and a request that panics, by way of a disk that does so on demand.
 
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bytes::Bytes;
 use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk};
 use rowhash_engine::{Database, Options};
 use rowhash_server::{Config, Server};
+use tempfile::TempDir;
 
 use super::*;
 use crate::support::{PASSWORD, query};
 
 const DISK: OsDisk = OsDisk::Temporary;
 
-type Fault = fn() -> io::Result<()>;
-
-/// With what its next write does instead.
 #[derive(Clone, Default)]
-struct Trap(Arc<Mutex<Option<Fault>>>);
+struct Trap {
+    fails_next_write: Arc<AtomicBool>,
+    panics_at_next_file: Arc<AtomicBool>,
+}
 
 struct TrappedFile(Trap, Box<dyn DiskFile>);
 
 impl Trap {
     fn spring(&self) -> io::Result<()> {
-        let fault = self.0.lock().unwrap().take();
-        fault.map_or(Ok(()), |fault| fault())
+        if self.fails_next_write.swap(false, SeqCst) { Err(io::ErrorKind::Other.into()) } else { Ok(()) }
     }
 }
 
 impl Disk for Trap {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        assert!(!self.panics_at_next_file.swap(false, SeqCst), "on purpose");
         Ok(Box::new(TrappedFile(self.clone(), DISK.create(path)?)))
     }
 
@@ -85,14 +87,18 @@ impl DiskFile for TrappedFile {
     }
 }
 
-/// Each way to commit meets `fault`. It must give `state` before Z(I), store nothing and keep no lock.
-fn fails_only_its_request(fault: Fault, state: &str) {
-    const INSERT: &str = "INSERT t (4)";
+fn serve() -> (Served, Trap, TempDir) {
     let (trap, directory) = (Trap::default(), tempfile::tempdir().unwrap());
     let database = Database::open_on(Arc::new(trap.clone()), directory.path(), &Options::default()).unwrap();
     database.set_password("dbc", PASSWORD).unwrap();
     let config = Config { listen: ([127, 0, 0, 1], 0).into(), ..Config::default() };
-    let served = Served { server: Server::start(database.clone(), config).unwrap(), database };
+    (Served { server: Server::start(database.clone(), config).unwrap(), database }, trap, directory)
+}
+
+#[test]
+fn a_commit_that_fails_is_never_acknowledged() {
+    const INSERT: &str = "INSERT t (4)";
+    let (served, trap, _directory) = serve();
     let (mut raw, mut other) = (served.raw(), served.raw());
     raw.does("CREATE TABLE t (k INTEGER)");
     let (sync, flush) = (message(b'S', &[]), message(b'H', &[]));
@@ -104,8 +110,8 @@ fn fails_only_its_request(fault: Fault, state: &str) {
         (vec![run(INSERT, &[]), flush, sync], "1 2 C(INSERT 0 1) "),
         (vec![query("COPY t FROM STDIN"), message(b'd', &[b"4\n"]), message(b'c', &[])], "G "),
     ] {
-        *trap.0.lock().unwrap() = Some(fault);
-        assert_eq!(transcript(&raw.write(&messages.concat()).answers()), format!("{before}E({state}) Z(I)"));
+        trap.fails_next_write.store(true, SeqCst);
+        assert_eq!(transcript(&raw.write(&messages.concat()).answers()), format!("{before}E(58030) Z(I)"));
         other.says("LOCKING t FOR WRITE NOWAIT SELECT COUNT(*) AS n FROM t", &counted(0, 'I'));
         raw.says("INSERT t (4); INSERT t (5); INSERT t (6)", &format!("{}Z(I)", "C(INSERT 0 1) ".repeat(3)));
         other.says("DELETE t", "C(DELETE 3) Z(I)");
@@ -113,11 +119,15 @@ fn fails_only_its_request(fault: Fault, state: &str) {
 }
 
 #[test]
-fn a_commit_that_fails_is_never_acknowledged() {
-    fails_only_its_request(|| Err(io::ErrorKind::Other.into()), "58030");
-}
-
-#[test]
 fn a_panic_fails_one_request() {
-    fails_only_its_request(|| panic!("on purpose"), "XX000");
+    // So many rows go to files of their own before they commit.
+    const FILL: &str =
+        "INSERT t SELECT day_of_calendar, RPAD(TRIM(day_of_calendar), 200, '.') FROM Sys_Calendar.Calendar";
+    let (served, trap, _directory) = serve();
+    let (mut raw, mut other) = (served.raw(), served.raw());
+    raw.does("CREATE TABLE t (k INTEGER, v VARCHAR(200))");
+    trap.panics_at_next_file.store(true, SeqCst);
+    raw.hears(&[run("INSERT t (0, 'a')", &[]), run(FILL, &[])], "1 2 C(INSERT 0 1) 1 2 E(XX000) Z(I)");
+    other.says("LOCKING t FOR WRITE NOWAIT SELECT COUNT(*) AS n FROM t", &counted(0, 'I'));
+    raw.does(FILL);
 }
