@@ -201,6 +201,21 @@ fn an_open_transaction_holds_up_no_administration_of_what_its_user_has_no_say_in
 }
 
 #[test]
+fn the_log_does_not_count_the_rows_that_a_view_leaves_out() {
+    let (_served, mut dbc, mut ann) = warehouse();
+    let read =
+        "SELECT NumRowsRead FROM DBC.QryLogV WHERE QueryText = 'SELECT SUM(a) FROM d.v' ORDER BY QueryID";
+    for granted in ["d.v", "d.t"] {
+        dbc.batch_execute(&format!("GRANT SELECT ON {granted} TO ann")).unwrap();
+        // The second run uses the first one's plan.
+        (0..2).for_each(|_| assert_eq!(values(&mut ann, "SELECT SUM(a) FROM d.v"), ["10"]));
+    }
+    let is_shown = |client: &mut Client| Vec::from_iter(values(client, read).iter().map(|it| it != "-"));
+    assert_eq!(is_shown(&mut ann), [false, false, true, true]);
+    assert_eq!(is_shown(&mut dbc), [true; 4]);
+}
+
+#[test]
 fn the_catalog_follows_the_roles_that_the_mode_enables() {
     let (_served, mut dbc, mut ann) = warehouse();
     dbc.batch_execute("GRANT SELECT ON d.t TO team").unwrap();
