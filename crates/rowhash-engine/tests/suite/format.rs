@@ -29,7 +29,12 @@ const SHOP: &str = "
     CREATE GLOBAL TEMPORARY TABLE shop.basket (n INTEGER) NO PRIMARY INDEX ON COMMIT PRESERVE ROWS;
     CREATE VIEW shop.costly (id, code) AS SELECT id, code FROM shop.visit WHERE fee > 2;
     COMMENT ON VIEW shop.costly IS 'Over two';
-    CREATE MACRO shop.find (wanted VARCHAR(8) DEFAULT 'A') AS (SELECT id FROM shop.visit WHERE code = :wanted;)";
+    CREATE MACRO shop.find (wanted VARCHAR(8) DEFAULT 'A') AS (SELECT id FROM shop.visit WHERE code = :wanted;);
+    CREATE ROLE guides;
+    GRANT SELECT ON shop.costly TO guides;
+    CREATE USER ann AS PERM = 0, PASSWORD = secret, DEFAULT DATABASE = shop, DEFAULT ROLE = ALL;
+    GRANT guides TO ann;
+    GRANT EXECUTE ON shop.find TO ann";
 /// The values after the code, as they are written and as they print.
 const VISIT: [(&str, &str); 10] = [
     ("7", "7"),
@@ -147,6 +152,18 @@ fn a_database_of_format_version_1_keeps_its_objects_indexes_and_identities() {
     ] {
         assert_eq!(session.execute(request).unwrap_err().number(), number, "{request}");
     }
+}
+
+#[test]
+fn a_database_of_format_version_1_keeps_its_users_and_their_rights() {
+    let directory = tempfile::tempdir().unwrap();
+    copy(&fixture(), directory.path());
+    let database = Database::open(directory.path(), &Options::default()).unwrap();
+    assert!(database.verifier("ann").unwrap().starts_with("SCRAM-SHA-256$4096:"));
+    let mut session = database.session_of("ann", Default::default()).unwrap();
+    assert_eq!(query(&mut session, "SELECT code FROM costly ORDER BY id"), ["A", "B"]);
+    assert_eq!(query(&mut session, "EXEC find"), ["10"]);
+    assert_eq!(session.execute("SELECT id FROM visit").unwrap_err().number(), 3523);
 }
 
 #[test]
