@@ -41,7 +41,17 @@ pub struct AmpMap {
     bits: BucketBits,
     amps: u16,
     /// Takes milliseconds to work out, which a request that places no row need not spend.
-    owners: OnceLock<Vec<AmpId>>,
+    owners: OnceLock<Owners>,
+}
+
+/// Dealing to n AMPs repeats every n! buckets, so this is a whole number of rounds for up to six.
+const PERIOD: usize = 720;
+
+#[derive(Clone, Debug)]
+struct Owners {
+    of_buckets: Vec<AmpId>,
+    /// This many buckets repeat the first [`PERIOD`]. Those stay in the cache, where the whole map does not.
+    repeating: usize,
 }
 
 impl AmpMap {
@@ -58,8 +68,12 @@ impl AmpMap {
     }
 
     #[inline(always)]
-    fn owners(&self) -> &[AmpId] {
-        self.owners.get_or_init(|| self.deal_buckets())
+    fn owners(&self) -> &Owners {
+        self.owners.get_or_init(|| {
+            let of_buckets = self.deal_buckets();
+            let repeats = of_buckets.iter().zip(&of_buckets[PERIOD..]).take_while(|(a, b)| a == b).count();
+            Owners { of_buckets, repeating: PERIOD + repeats }
+        })
     }
 
     /// Starts with every bucket on AMP 0 and adds AMPs one at a time.
@@ -103,7 +117,8 @@ impl AmpMap {
 
     #[inline(always)]
     pub fn owner(&self, bucket: Bucket) -> AmpId {
-        self.owners()[bucket.0 as usize]
+        let (Owners { of_buckets, repeating }, bucket) = (self.owners(), bucket.0 as usize);
+        of_buckets[if bucket < *repeating { bucket % PERIOD } else { bucket }]
     }
 
     #[inline(always)]
@@ -112,7 +127,7 @@ impl AmpMap {
     }
 
     pub fn amps_of(&self, hashes: &[u32]) -> Vec<AmpId> {
-        let (owners, shift) = (self.owners(), u32::BITS - self.bits.get());
+        let (owners, shift) = (&self.owners().of_buckets[..], u32::BITS - self.bits.get());
         simd::map(hashes, move |hash| owners[(hash >> shift) as usize])
     }
 
@@ -160,6 +175,16 @@ mod tests {
                 shares[new.index()] += 1;
             }
             assert!(shares.iter().max().unwrap() - shares.iter().min().unwrap() <= 1, "{shares:?}");
+        }
+    }
+
+    #[test]
+    fn one_hash_and_many_find_the_same_amp() {
+        for amps in 1..=8 {
+            let map = AmpMap::new(amps, BucketBits::default()).unwrap();
+            let hashes = Vec::from_iter((0..=u32::MAX).step_by(1 << 12));
+            assert!(hashes.iter().map(|&hash| map.amp_of(RowHash(hash))).eq(map.amps_of(&hashes)));
+            assert_eq!(map.owners().repeating > hashes.len() / 10 * 9, amps <= 6, "{amps} AMPs");
         }
     }
 }

@@ -121,19 +121,22 @@ impl Watch {
     }
 
     /// A request's text is about to be parsed or run. Passwords in it are never kept.
-    pub fn start(&self, text: &str, session: &Arc<SessionState>) {
+    pub fn start(&self, text: &str, session: &Arc<SessionState>, now: i64) {
         let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() else { return };
-        let (blanked, notes) = (without_passwords(text), &mut *lock(notes));
+        let notes = &mut *lock(notes);
         let follows_password = notes.running.is_some() && (notes.has_password || notes.follows_password);
         notes.end(monitor, None);
         notes.follow(monitor, session);
         notes.follows_password = follows_password;
-        notes.text.clear();
-        notes.text.push_str(cut(&blanked));
-        notes.has_password = matches!(blanked, Cow::Owned(_));
+        // A prepared request comes again and again.
+        if notes.has_password || notes.text != text {
+            let blanked = without_passwords(text);
+            cut(&blanked).clone_into(&mut notes.text);
+            notes.has_password = matches!(blanked, Cow::Owned(_));
+        }
         notes.work.clear();
         notes.requests += 1;
-        notes.running = Some(Entry::new(monitor.requests.fetch_add(1, Relaxed) + 1, notes.requests, clock()));
+        notes.running = Some(Entry::new(monitor.requests.fetch_add(1, Relaxed) + 1, notes.requests, now));
         self.set_state(State::Active);
     }
 

@@ -65,7 +65,7 @@ impl Session {
     pub fn open(&mut self, text: &str) {
         self.open_unlogged();
         self.streaming = None;
-        self.context.watch.start(text, &self.context.session);
+        self.context.watch.start(text, &self.context.session, self.context.now);
     }
 
     fn open_unlogged(&mut self) {
