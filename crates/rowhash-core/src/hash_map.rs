@@ -170,7 +170,7 @@ mod tests {
         for amps in 1..24 {
             let [before, after] = [amps, amps + 1].map(|n| AmpMap::new(n, BucketBits::Sixteen).unwrap());
             let mut shares = vec![0; amps + 1];
-            for (old, new) in before.owners().of_buckets.iter().zip(after.owners()) {
+            for (old, new) in before.owners().of_buckets.iter().zip(&after.owners().of_buckets) {
                 assert!(old == new || new.index() == amps);
                 shares[new.index()] += 1;
             }
