@@ -6,9 +6,9 @@ use fastrand::Rng;
 use rowhash_core::interrupt::Cause;
 use rowhash_core::temporal::{IntervalType, Unit};
 use rowhash_core::{Code, DataType, Result, Value};
-use rowhash_engine::{Database, Decimal, Outcome, Parameter, Reply, Session, Status, params};
+use rowhash_engine::{Database, Decimal, Options, Outcome, Parameter, Reply, Session, Status, params};
 
-use crate::support::{AMPLE_MEMORY, columns, database, first_seed, int, lines, query, setting};
+use crate::support::{AMPLE_MEMORY, columns, database, first_seed, int, lines, options, query, setting};
 
 const PAIRS: &str = "CREATE TABLE t (k INTEGER, v INTEGER) UNIQUE PRIMARY INDEX (k)";
 const TYPES: &str = "CREATE MULTISET TABLE a (k INTEGER, s SMALLINT, b BIGINT, n DECIMAL(9,2), f FLOAT, c CHAR(3), \
@@ -430,7 +430,13 @@ fn a_plan_made_for_other_literals_gives_what_a_fresh_one_does() {
     };
     for seed in (first_seed()..).take(setting("ROWHASH_LITERAL_SEEDS").unwrap_or(2)) {
         let mut random = Rng::with_seed(seed);
-        let [(_, mut cached), (_, mut fresh)] = [TYPES; 2].map(start);
+        // Which of two bad rows fails first depends on their segments, so nothing may merge those in between.
+        let options = Options { manual_maintenance: true, ..options(4, AMPLE_MEMORY) };
+        let [mut cached, mut fresh] = [TYPES; 2].map(|script| {
+            let mut session = Database::temporary(&options).unwrap().session();
+            session.execute(script).unwrap();
+            session
+        });
         for session in [&mut cached, &mut fresh].into_iter().filter(|_| seed % 2 == 1) {
             session.execute("SET SESSION EXACT ON").unwrap();
         }
