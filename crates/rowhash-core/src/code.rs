@@ -147,7 +147,6 @@ pub enum Code {
     Disconnected = 9910,
     /// No setting or session has that name or number.
     NoSuchHandle = 9911,
-    HandleExists = 9912,
     NoSuchStatement = 9913,
     StatementExists = 9914,
     NoSuchPortal = 9915,

@@ -27,6 +27,15 @@ pub fn notice(is_warning: bool, message: &str) -> PgWireBackendMessage {
     PgWireBackendMessage::NoticeResponse(NoticeResponse::new(fields(severity, state, message)))
 }
 
+/// The notice of the rows that a SET table did not store, if there are any.
+pub fn left_out(duplicates: u64) -> Option<String> {
+    match duplicates {
+        0 => None,
+        1 => Some("The SET table left out 1 row as a duplicate.".into()),
+        count => Some(format!("The SET table left out {count} rows as duplicates.")),
+    }
+}
+
 /// For an error in a text that follows `prefix`: the same error, with its position counted from the prefix's start.
 pub fn placed_after(prefix: &str, error: Error) -> Error {
     let Some((line, column)) = error.position() else { return error };
@@ -111,7 +120,7 @@ fn sqlstate(code: Code) -> &'static str {
         AmbiguousColumn => "42702",
         NoSuchColumn | NoSuchQualifiedColumn | UnresolvedColumn => "42703",
         NoSuchHandle | NoSuchIndex => "42704",
-        HandleExists | IndexExists => "42710",
+        IndexExists => "42710",
         DuplicateTableName => "42712",
         MacroExists => "42723",
         NotGrouped | NestedAggregate | AggregateInWhere | AggregateInGroupBy | AggregateBesideOldWindow => {

@@ -218,11 +218,7 @@ impl Conversation<'_> {
     }
 
     fn tell_of_duplicates(&mut self, tag: Tag) -> Result<()> {
-        match tag.duplicates {
-            0 => Ok(()),
-            1 => self.notify(false, "The SET table left out 1 row as a duplicate."),
-            count => self.notify(false, &format!("The SET table left out {count} rows as duplicates.")),
-        }
+        crate::sqlstate::left_out(tag.duplicates).map_or(Ok(()), |message| self.notify(false, &message))
     }
 
     /// Sends up to `wanted` rows, or with no `turn` passes over them. Gives how many there were.

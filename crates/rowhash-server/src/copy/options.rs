@@ -2,7 +2,8 @@
 //!
 //! Invariant: options that would make the data ambiguous are refused, so the readers and the writer need not care.
 
-use rowhash_core::{Code, Collation, Error, Result};
+use rowhash_core::object::same;
+use rowhash_core::{Code, Error, Result};
 use rowhash_expr::input::quoted;
 use rowhash_sql::ast::Position;
 
@@ -197,18 +198,12 @@ impl Argument {
         let Self::Columns(names) = self else {
             return Ok(vec![matches!(self, Self::AllColumns); columns.len()]);
         };
-        match names.iter().find(|name| !columns.iter().any(|column| is_same_name(name, column))) {
+        match names.iter().find(|name| !columns.iter().any(|column| same(name, column))) {
             Some(name) => Err(Error::new(
                 Code::NoSuchColumn,
                 format!("an option names the column \"{name}\", which is not copied"),
             )),
-            None => {
-                Ok(columns.iter().map(|column| names.iter().any(|name| is_same_name(name, column))).collect())
-            }
+            None => Ok(columns.iter().map(|column| names.iter().any(|name| same(name, column))).collect()),
         }
     }
-}
-
-pub fn is_same_name(a: &str, b: &str) -> bool {
-    Collation::CaseBlind.equal(a.as_bytes(), b.as_bytes())
 }

@@ -7,17 +7,18 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{self, Receiver};
 
 use pgwire::messages::copy::CopyInResponse;
-use pgwire::messages::response::NoticeResponse;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
+use rowhash_core::object::same;
 use rowhash_core::{Code, ColumnDef, Error, Interrupt, Result, Value, Vector};
 use rowhash_engine::{Load, Session};
 use rowhash_expr::input::{line_breaks, quoted};
 
 use super::cut::{Cutter, Piece};
 use super::delimited::{Nulls, Splitter};
-use super::options::{Format, Header, Options, is_same_name};
+use super::options::{Format, Header, Options};
 use super::tuples::Tuples;
 use super::{Fault, Table, bad_input, columns};
+use crate::sqlstate::{left_out, notice};
 use crate::wire::{Waiting, Wire};
 
 /// Of the pieces that wait for a thread or have one.
@@ -64,15 +65,8 @@ pub fn rows(table: &Table, options: &Options, wire: &mut Wire, session: &mut Ses
         format!("Column \"{}\" is GENERATED ALWAYS, so the data's values for it were replaced.", it.name)
     });
     let loaded = load.commit()?;
-    let left_out = match loaded.duplicates {
-        0 => None,
-        1 => Some("The SET table left out 1 row as a duplicate.".into()),
-        count => Some(format!("The SET table left out {count} rows as duplicates.")),
-    };
-    for message in replaced.into_iter().filter(|_| loaded.rows > 0).chain(left_out) {
-        let fields =
-            [(b'S', "NOTICE".into()), (b'V', "NOTICE".into()), (b'C', "00000".into()), (b'M', message)];
-        wire.send(Backend::NoticeResponse(NoticeResponse::new(fields.into())))?;
+    for message in replaced.into_iter().filter(|_| loaded.rows > 0).chain(left_out(loaded.duplicates)) {
+        wire.send(notice(false, &message))?;
     }
     Ok(loaded.rows)
 }
@@ -82,7 +76,7 @@ fn start_load<'a>(table: &Table, session: &'a mut Session) -> Result<Load<'a>> {
         table.database.as_ref().map_or(table.name.clone(), |database| format!("{database}.{}", table.name));
     let load = session.load(&written)?;
     // A load takes one name, which for a.b and "a.b" is the same.
-    if !is_same_name(&load.table().name, &table.name) {
+    if !same(&load.table().name, &table.name) {
         return Err(Error::new(
             Code::NoSuchObject,
             format!("COPY cannot tell \"{written}\" from a table with a dot in its name"),
@@ -234,7 +228,7 @@ impl<'a> Reader<'a> {
         let message = match names
             .iter()
             .zip(&wanted)
-            .find(|(name, wanted)| !is_same_name(&String::from_utf8_lossy(name), wanted))
+            .find(|(name, wanted)| !same(&String::from_utf8_lossy(name), wanted))
         {
             Some((name, wanted)) => {
                 format!("the header has {} in the place of column \"{wanted}\"", quoted(name))
