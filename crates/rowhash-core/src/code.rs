@@ -2,7 +2,7 @@
 
 /// An error's number. Scripts test these, so they are Teradata's wherever it has one; numbers from
 /// 9900 up are ours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum_macros::FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum_macros::FromRepr, serde::Serialize, serde::Deserialize)]
 #[repr(u16)]
 pub enum Code {
     BadSquareRoot = 2603,
@@ -27,6 +27,8 @@ pub enum Code {
     DuplicateUniquePrimaryKey = 2801,
     DuplicateRow = 2802,
     DuplicateUniqueSecondaryKey = 2803,
+    /// The cluster changed under a transaction, which was rolled back and can be run again.
+    Restarted = 2828,
     Cancelled = 3110,
     SessionAborted = 3134,
     NotGrouped = 3504,
@@ -158,6 +160,14 @@ pub enum Code {
     ReadOnly = 9919,
     /// The statement cannot run inside a transaction.
     TransactionActive = 9920,
+    /// No copy of the rows that a request needs is in service.
+    AmpDown = 9921,
+    /// A node does not answer, or this one is cut off from the majority.
+    NodeUnreachable = 9922,
+    /// This node was cut off during a commit, and cannot tell whether that took effect.
+    OutcomeUnknown = 9923,
+    /// The cluster cannot be changed in this way, or not now.
+    BadConfiguration = 9924,
     /// A fault in rowhash itself.
     Internal = 9999,
 }

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Boxed, so that a `Result` stays small on the paths that succeed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error(Box<Parts>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Parts {
     code: Code,
     message: String,

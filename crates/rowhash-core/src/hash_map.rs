@@ -17,6 +17,21 @@ pub struct Bucket(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AmpId(pub u16);
 
+/// A process with its own directory. They are numbered from 1, and no number is used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    /// Also the only node of a database that is in no cluster.
+    pub const FIRST: Self = Self(1);
+}
+
+impl std::fmt::Display for NodeId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "node {}", self.0)
+    }
+}
+
 impl AmpId {
     pub fn index(self) -> usize {
         self.0.into()
@@ -37,10 +52,12 @@ impl BucketBits {
 }
 
 /// Teradata's "hash map", named so as not to be mistaken for the standard library's.
+#[derive(Serialize, Deserialize)]
 pub struct AmpMap {
     bits: BucketBits,
     amps: u16,
     /// Takes milliseconds to work out, which a request that places no row need not spend.
+    #[serde(skip)]
     owners: OnceLock<Owners>,
 }
 

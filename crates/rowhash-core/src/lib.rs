@@ -18,6 +18,7 @@ pub mod pg_type;
 pub mod rights;
 pub mod simd;
 pub mod table;
+mod table_map;
 pub mod temporal;
 mod types;
 mod value;
@@ -28,13 +29,14 @@ pub use code::Code;
 pub use collation::Collation;
 pub use error::{Error, Result};
 pub use hash::{HashRange, RowHash};
-pub use hash_map::{AmpId, AmpMap, Bucket, BucketBits};
+pub use hash_map::{AmpId, AmpMap, Bucket, BucketBits, NodeId};
 pub use interrupt::Interrupt;
 pub use lock_mode::LockMode;
 pub use table::{
     Attributes, CharacterSet, Check, ColumnDef, ColumnStats, Lifetime, PrimaryIndex, TableDef, TableId,
     TableKind, TableStats,
 };
+pub use table_map::{Sparse, TableMap};
 pub use types::{DataType, Layout};
 pub use value::Value;
 pub use vector::{Batch, Bounds, ColumnId, Rows, Source, Values, Vector, VectorBuilder};

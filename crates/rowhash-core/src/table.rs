@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::object::{DBC, Notes};
-use crate::{Bounds, Collation, DataType, Value};
+use crate::{Bounds, Collation, DataType, Sparse, Value};
 
 /// Names a table for life; a dropped table's id is not used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,7 +36,9 @@ pub struct TableDef {
     pub partitioning: Vec<PartitionLevel>,
     pub checks: Vec<Check>,
     pub references: Vec<Reference>,
-    /// Those that were declared. None has any effect.
+    /// `None` if its rows are on all AMPs.
+    pub sparse: Option<Sparse>,
+    /// Those that were declared. Only FALLBACK has an effect.
     pub options: Vec<TableOption>,
     pub notes: Notes,
 }
@@ -279,9 +281,15 @@ impl TableDef {
             partitioning: Vec::new(),
             checks: Vec::new(),
             references: Vec::new(),
+            sparse: None,
             options: Vec::new(),
             notes: Notes::default(),
         }
+    }
+
+    /// Whether its rows have a second copy wherever there is a second node. That is the default.
+    pub fn has_fallback(&self) -> bool {
+        !self.options.iter().any(|option| option.subject == "FALLBACK" && option.sql.starts_with("NO"))
     }
 
     #[must_use]
@@ -312,6 +320,8 @@ impl TableDef {
                 id,
                 database: self.database.clone(),
                 lifetime: self.lifetime,
+                sparse: self.sparse.clone(),
+                options: self.options.clone(),
                 primary_index: PrimaryIndex {
                     name: index.name.clone(),
                     ..PrimaryIndex::on((0..index.columns.len()).collect(), index.unique)

@@ -122,6 +122,6 @@ fn grantees(catalog: &StatementCatalog, databases: &[SeenDatabase]) -> Vec<SeenG
 }
 
 fn committed_bytes(database: &Database, table: &TableDef) -> Option<u64> {
-    let bytes = || database.store().amps().map(|amp| table_bytes(amp, None, table)).sum();
+    let bytes = || database.store().epoch().amps().map(|(_, amp)| table_bytes(amp, None, table)).sum();
     (table.lifetime == Lifetime::Permanent).then(bytes)
 }

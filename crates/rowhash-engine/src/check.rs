@@ -41,11 +41,11 @@ impl Database {
     /// NOT NULL, SET, unique indexes, and that each secondary index matches its table. It reads a
     /// snapshot and holds up no writer.
     pub fn check(&self) -> Result<Checked> {
-        let tables = self.store().committed_tables();
+        let (tables, map) = (self.store().committed_tables(), &self.amp_map());
         let parts = tables.iter().flat_map(|(table, shards)| {
-            self.amp_map().amps().zip(shards).map(|(amp, shard)| Part {
+            map.amps().zip(shards).map(|(amp, shard)| Part {
                 directory: &self.store().directory,
-                map: self.amp_map(),
+                map,
                 table,
                 amp,
                 shard,
@@ -285,7 +285,8 @@ mod tests {
 
         let (store, table) = (database.store(), database.table("t").unwrap());
         let hashes = RowHasher::new([DataType::Integer]).hash(&[Vector::ints(hashed.into())]);
-        let amp = store.amp(AmpId((store.amp_map.amp_of(RowHash(hashes[0])).0 + amps_along) % 2));
+        let epoch = store.epoch();
+        let amp = epoch.amp(AmpId((epoch.map().amp_of(RowHash(hashes[0])).0 + amps_along) % 2));
         let segment = amp.write_segment(&table, &hashes, &[Vector::ints(key.into()), values]).unwrap();
         let transaction = store.next_transaction();
         amp.change(transaction, &table, Change::Insert(vec![segment])).unwrap();
@@ -302,7 +303,8 @@ mod tests {
         assert_eq!((tables, rows, faults.len()), (1, 1, 0));
 
         let (store, table) = (database.store(), database.table("t").unwrap());
-        let (amp, transaction) = (store.amp(AmpId(0)), store.next_transaction());
+        let epoch = store.epoch();
+        let (amp, transaction) = (epoch.amp(AmpId(0)), store.next_transaction());
         amp.change(transaction, &table.subtables().next().unwrap().1.into(), Change::Clear).unwrap();
         amp.commit_alone(transaction).unwrap();
         assert!(

@@ -145,11 +145,11 @@ impl Database {
     pub fn survey(&self, name: &str) -> Option<Survey> {
         let (store, snapshot) = (self.store(), self.store().snapshot());
         let Table { def, estimates } = snapshot.table(name)?;
-        Some(estimates.survey(def, store.amps().map(|amp| amp.read(None, def.id)).collect()))
+        Some(estimates.survey(def, store.epoch().amps().map(|(_, amp)| amp.read(None, def.id)).collect()))
     }
 
-    pub fn amp_map(&self) -> &Arc<AmpMap> {
-        &self.0.store.amp_map
+    pub fn amp_map(&self) -> Arc<AmpMap> {
+        self.store().epoch().map().clone()
     }
 
     pub fn memory_bytes(&self) -> usize {

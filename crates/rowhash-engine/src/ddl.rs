@@ -114,7 +114,7 @@ pub fn redefine(transaction: &Transaction, def: TableDef) {
 }
 
 pub fn clear(transaction: &Transaction, table: &Arc<TableDef>) -> Result<()> {
-    transaction.store().amp_map.amps().try_for_each(|amp| transaction.change(amp, table, Change::Clear))
+    transaction.amp_map().amps().try_for_each(|amp| transaction.change(amp, table, Change::Clear))
 }
 
 /// The table must be locked.

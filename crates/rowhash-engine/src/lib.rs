@@ -10,7 +10,9 @@
 //! ```
 
 pub mod arrow;
+mod backup;
 mod browse;
+mod census;
 mod check;
 mod cursor;
 mod database;
@@ -19,18 +21,24 @@ mod dictionary;
 mod dml;
 mod estimates;
 mod fingerprint;
+pub mod link;
 mod load;
 mod logon;
 mod monitor;
+mod mover;
 mod objects;
 mod outcome;
 mod prepared;
+mod remote;
+mod replica;
 mod sample;
 mod session;
 mod snapshot;
+pub mod spread;
 mod statement;
 mod statistics;
 mod store;
+pub mod topology;
 mod transaction;
 mod workspace;
 mod write;
@@ -45,6 +53,7 @@ pub use load::{Load, Loaded};
 pub use monitor::{Client, State};
 pub use outcome::{Activity, Outcome, ResultSet};
 pub use prepared::{Date, Decimal, FromValue, Parameter, Prepared, Row};
+pub use replica::Replica;
 pub use session::{Description, Session, Status};
 
 /// A panic fails its own request, whose state is then thrown away, and must not fail later ones.

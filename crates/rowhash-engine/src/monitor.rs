@@ -6,6 +6,7 @@
 //! Invariant: no text is kept or traced before its passwords have been blanked.
 
 mod log;
+pub mod requests;
 mod work;
 
 use std::borrow::Cow;

@@ -8,8 +8,10 @@
 mod commit;
 mod deadlock;
 mod directory;
+mod epoch;
 mod identity;
 mod maintenance;
+pub mod requests;
 pub mod space;
 
 use std::collections::{HashMap, HashSet};
@@ -25,9 +27,11 @@ use serde::{Deserialize, Serialize};
 use self::deadlock::Deadlocks;
 use self::directory::{AMP_PREFIX, CATALOG};
 pub use self::directory::{SPOOL_PREFIX, require_database};
+pub use self::epoch::Epoch;
 pub use self::maintenance::Maintenance;
 use crate::snapshot::{CatalogChange, Entry, Snapshot, Table};
 use crate::statistics::Statistics;
+use crate::topology::Topology;
 use crate::{Options, lock};
 
 const MAGIC: envelope::Magic = *b"rowhashC";
@@ -66,9 +70,8 @@ impl Edit {
 pub struct Store {
     pub disk: Arc<dyn Disk>,
     pub directory: PathBuf,
-    pub amp_map: Arc<AmpMap>,
     pub space: space::Space,
-    amps: Vec<Box<dyn AmpHandle>>,
+    epoch: Arc<Epoch>,
     current: RwLock<Arc<Snapshot>>,
     log: Log,
     /// Shared from writing a record until memory agrees with it, and exclusive to restart the log.
@@ -131,7 +134,7 @@ impl Store {
                 format!("{} is damaged: it has no AMP count", path.display()),
             ));
         };
-        let amp_map = Arc::new(AmpMap::new(amps, bucket_bits)?);
+        let amp_map = AmpMap::new(amps, bucket_bits)?;
         check_shape(&amp_map, directory, options)?;
 
         let is_unfinished = records.len() == 1;
@@ -152,10 +155,13 @@ impl Store {
         // No id that a log names is used again, so an old prepare can never match a new decision.
         let highest = amps.iter().map(Amp::highest_transaction).chain(committed).max().map_or(0, |id| id.0);
         let store = Self {
-            amps: amps.into_iter().map(|amp| Box::new(amp) as _).collect(),
+            epoch: Arc::new(Epoch {
+                topology: Topology::single(amp_map).into(),
+                node: rowhash_core::NodeId::FIRST,
+                acting: amps.into_iter().map(|amp| Some(Arc::new(amp) as _)).collect(),
+            }),
             disk,
             directory: directory.into(),
-            amp_map,
             space: space::Space::default(),
             current: RwLock::new(snapshot.into()),
             log,
@@ -181,12 +187,12 @@ impl Store {
         Ok(store)
     }
 
-    pub fn amp(&self, amp: AmpId) -> &dyn AmpHandle {
-        &*self.amps[amp.index()]
+    fn amp(&self, amp: AmpId) -> &dyn AmpHandle {
+        self.epoch.amp(amp)
     }
 
-    pub fn amps(&self) -> impl Iterator<Item = &dyn AmpHandle> {
-        self.amps.iter().map(Box::as_ref)
+    fn amps(&self) -> impl Iterator<Item = &dyn AmpHandle> {
+        self.epoch.amps().map(|(_, amp)| amp)
     }
 
     /// The committed catalog.
@@ -240,7 +246,8 @@ impl Store {
         let snapshot = self.snapshot();
         let edits =
             snapshot.entries().map(Edit::Entry).chain(snapshot.tables.values().map(Edit::put)).collect();
-        let mut records = vec![shape(&self.amp_map), self.decision(transactions, self.amp_map.amps(), edits)];
+        let mut records =
+            vec![shape(self.epoch.map()), self.decision(transactions, self.epoch.map().amps(), edits)];
         records.extend(self.reservations());
         self.log.restart(&records)
     }

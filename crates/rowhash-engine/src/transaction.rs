@@ -9,6 +9,8 @@
 
 mod catalog;
 mod locking;
+mod remote;
+mod rows;
 mod space;
 mod view;
 
@@ -16,9 +18,9 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rowhash_amp::{AmpHandle, Change, Shard, TransactionId};
+use rowhash_amp::TransactionId;
 use rowhash_core::browse::Spellings;
-use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
+use rowhash_core::{AmpId, AmpMap, Lifetime, Result, TableDef, TableId};
 
 pub use self::catalog::StatementCatalog;
 use self::space::Charge;
@@ -29,8 +31,7 @@ use crate::estimates::Estimates;
 use crate::monitor::Watch;
 use crate::snapshot::{CatalogChange, Entry, Snapshot};
 use crate::statistics::Statistics;
-use crate::store::Store;
-use crate::store::space::{bytes_of_rows, table_bytes};
+use crate::store::{Epoch, Store};
 use crate::workspace::Workspace;
 use crate::{Database, lock};
 
@@ -38,6 +39,7 @@ use crate::{Database, lock};
 pub struct Transaction {
     /// Before the database, in whose directory its workspace has files.
     pub context: Context,
+    epoch: Arc<Epoch>,
     database: Database,
     id: TransactionId,
     /// The modifiers of the statement that is running.
@@ -119,6 +121,7 @@ impl Transaction {
     pub fn begin_in(database: &Database, context: Context) -> Self {
         let id = database.store().next_transaction();
         Self {
+            epoch: database.store().epoch(),
             database: database.clone(),
             id,
             context,
@@ -128,16 +131,35 @@ impl Transaction {
         }
     }
 
-    pub fn session(&self) -> &SessionState {
-        &self.context.session
+    pub fn id(&self) -> TransactionId {
+        self.id
     }
 
-    /// The AMP that makes this table's segments.
-    pub fn amp(&self, table: &TableDef, amp: AmpId) -> Result<&dyn AmpHandle> {
-        Ok(match table.lifetime {
-            Lifetime::Permanent => self.store().amp(amp),
-            _ => self.context.workspace.amp(&self.database, &self.session().user, amp)?,
-        })
+    pub fn epoch(&self) -> &Arc<Epoch> {
+        &self.epoch
+    }
+
+    pub fn amp_map(&self) -> &Arc<AmpMap> {
+        self.epoch.map()
+    }
+
+    /// Must come before each change to a table's rows, here or on another node.
+    pub fn note_change(&self, amp: AmpId, table: &Arc<TableDef>, is_cleared: bool) {
+        let mut state = lock(&self.state);
+        state.changes += 1;
+        if table.lifetime == Lifetime::Permanent {
+            state.changed.insert(amp);
+        } else {
+            state.has_temporary_rows = true;
+            self.context.workspace.note_change(table);
+        }
+        if is_cleared {
+            state.cleared.insert(table.id);
+        }
+    }
+
+    pub fn session(&self) -> &SessionState {
+        &self.context.session
     }
 
     pub fn database(&self) -> &Database {
@@ -148,50 +170,10 @@ impl Transaction {
         self.database.store()
     }
 
-    /// One AMP's rows of a table, with this transaction's changes. Lock them first.
-    pub fn shard(&self, table: TableId, amp: AmpId) -> Shard {
-        match self.context.workspace.amp_with(table, amp) {
-            Some(own) => own.read(Some(self.id), table),
-            None => self.store().amp(amp).read(Some(self.id), table),
-        }
-    }
-
     /// Grows whenever it changes rows or definitions.
     pub fn changes(&self) -> u64 {
         let state = lock(&self.state);
         state.changes + (state.definitions.len() + state.volatile_definitions.len()) as u64
-    }
-
-    /// The rows that change must be locked for WRITE. New segments come from [`Self::write_segment`], and a
-    /// rewrite belongs within [`Self::measuring`].
-    pub fn change(&self, amp: AmpId, table: &Arc<TableDef>, change: Change) -> Result<()> {
-        let handle = self.amp(table, amp)?;
-        let (rows, freed) = match &change {
-            Change::Insert(segments) => (segments.iter().map(|segment| segment.len()).sum(), 0),
-            Change::Delete { segment, rows } => (rows.len(), bytes_of_rows(segment, rows.len())),
-            Change::Rewrite { segment, .. } => (segment.len(), 0),
-            Change::Clear => (0, table_bytes(handle, Some(self.id), table)),
-        };
-        self.context.watch.note_changed(amp, rows as u64);
-        if freed > 0 {
-            self.charge(table, -(freed as i64))?;
-        }
-        let mut state = lock(&self.state);
-        state.changes += 1;
-        if table.lifetime == Lifetime::Permanent {
-            state.changed.insert(amp);
-        } else {
-            state.has_temporary_rows = true;
-            self.context.workspace.note_change(table);
-        }
-        if matches!(change, Change::Clear) {
-            state.cleared.insert(table.id);
-        }
-        drop(state);
-        if matches!(change, Change::Rewrite { .. }) {
-            self.snapshot().tables[&table.id].estimates.forget_sample();
-        }
-        handle.change(self.id, table, change)
     }
 
     /// Lets `add` tell a table's statistics of new rows, under a mutex. A rollback does not undo it:
@@ -264,14 +246,14 @@ impl Transaction {
 impl Drop for Transaction {
     fn drop(&mut self) {
         let state = self.state.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let store = self.database.store();
-        state.changed.as_slice().iter().for_each(|&amp| store.amp(amp).abort(self.id));
+        let epoch = &self.epoch;
+        state.changed.as_slice().iter().for_each(|&amp| epoch.amp(amp).abort(self.id));
         if state.has_temporary_rows {
             self.context.workspace.abort(self.id);
         }
         state.charges.clear();
         state.replaced.drain(..).for_each(|(estimates, old)| _ = estimates.replace(old));
         // The gatekeeper goes last, so that whoever it lets through need not wait again.
-        state.locked.as_slice().iter().rev().for_each(|&amp| store.amp(amp).locks().release_all(self.id));
+        state.locked.as_slice().iter().rev().for_each(|&amp| epoch.amp(amp).locks().release_all(self.id));
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Many<'a> {
     /// `is_table_locked` says that the whole table was locked before `shards` were read.
     pub fn new<'s: 'a>(statement: Statement<'a>, shards: &Shards<'s>, is_table_locked: bool) -> Self {
         let (database, table) = (statement.transaction.database(), &statement.modify.table);
-        let targets = database.amp_map().amps().map(|amp| {
+        let targets = statement.transaction.amp_map().amps().map(|amp| {
             shards(amp).iter().map(|live| Target { amp, live, named: Mutex::default() }).collect()
         });
         // Only the writer compares whole rows, and an untouched unique index already tells them apart.

@@ -155,7 +155,7 @@ impl Statement<'_> {
         let (transaction, table) = (self.transaction, &self.modify.table);
         transaction.lock_table(table, LockMode::Write)?;
         let mut matched = 0;
-        for amp in transaction.store().amp_map.amps() {
+        for amp in transaction.amp_map().amps() {
             let rows: usize = transaction.shard(table.id, amp).iter().map(LiveSegment::len).sum();
             if rows > 0 || !self.constraints.indexes.is_empty() {
                 transaction.change(amp, table, Change::Clear)?;

@@ -39,15 +39,14 @@ pub struct Basis {
 
 impl Basis {
     pub fn of(transaction: &Transaction) -> Self {
-        let (session, amp_map) =
-            (transaction.context.session.clone(), transaction.database().amp_map().clone());
+        let (session, amp_map) = (transaction.context.session.clone(), transaction.amp_map().clone());
         Self { version: transaction.catalog_version(), session, amp_map }
     }
 
     pub fn holds(&self, transaction: &Transaction) -> bool {
         self.version == transaction.catalog_version()
             && self.session == transaction.context.session
-            && Arc::ptr_eq(&self.amp_map, transaction.database().amp_map())
+            && Arc::ptr_eq(&self.amp_map, transaction.amp_map())
     }
 }
 

@@ -145,7 +145,7 @@ impl Transaction {
 
     /// Each AMP's shard in turn.
     pub fn shards(&self, table: TableId) -> Vec<Shard> {
-        self.store().amp_map.amps().map(|amp| self.shard(table, amp)).collect()
+        self.amp_map().amps().map(|amp| self.shard(table, amp)).collect()
     }
 }
 
@@ -271,7 +271,7 @@ impl Catalog for StatementCatalog<'_> {
     }
 
     fn amp_map(&self) -> &Arc<AmpMap> {
-        &self.transaction.store().amp_map
+        self.transaction.amp_map()
     }
 
     fn stats(&self, table: TableId) -> Arc<TableStats> {

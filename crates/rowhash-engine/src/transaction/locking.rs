@@ -45,7 +45,7 @@ impl Transaction {
     /// As [`Self::lock_table`], for one row hash. Gives the AMP that owns it.
     pub fn lock_row(&self, table: &Arc<TableDef>, hash: u32, mode: LockMode) -> Result<AmpId> {
         self.lock(LockNeed { table, hash: Some(hash), mode })?;
-        Ok(self.store().amp_map.amp_of(RowHash(hash)))
+        Ok(self.amp_map().amp_of(RowHash(hash)))
     }
 
     /// READ on a row hash or a whole table, for a foreign key. No modifier lowers it.
@@ -95,7 +95,7 @@ impl Transaction {
 
     fn lock_as(&self, need: LockNeed, mode: LockMode, nowait: bool) -> Result<()> {
         let LockNeed { table, hash, .. } = need;
-        let (whole, name, amp_map) = (LockTarget::Table(table.id), &table.name, &self.store().amp_map);
+        let (whole, name, amp_map) = (LockTarget::Table(table.id), &table.name, self.amp_map());
         self.context.watch.activate(hash.map(|hash| amp_map.amp_of(RowHash(hash))));
         match (table.lifetime, hash) {
             (Lifetime::Permanent, Some(hash)) => {
@@ -134,7 +134,7 @@ impl Transaction {
         name: &str,
     ) -> Result<()> {
         lock(&self.state).locked.insert(amp);
-        let locks = self.store().amp(amp).locks();
+        let locks = self.epoch.amp(amp).locks();
         if locks.acquire(self.id, target, mode) {
             return Ok(());
         }

@@ -76,7 +76,7 @@ impl Transaction {
             return work();
         }
         let unaccounted = || -> Result<i64> {
-            let amps = self.store().amp_map.amps();
+            let amps = self.amp_map().amps();
             let bytes = amps.map(|amp| Ok(table_bytes(self.amp(table, amp)?, Some(self.id), table)));
             Ok(bytes.sum::<Result<u64>>()? as i64 - self.with_charge(table, |charge| charge.net))
         };
@@ -100,7 +100,7 @@ impl Transaction {
         let (store, mut bytes) = (self.store(), 0);
         for object in store.snapshot().objects(database) {
             if let Object::Table(table) = object {
-                bytes += store.amps().map(|amp| table_bytes(amp, None, table)).sum::<u64>();
+                bytes += self.epoch.amps().map(|(_, amp)| table_bytes(amp, None, table)).sum::<u64>();
             }
         }
         bytes

@@ -32,7 +32,7 @@ struct Rows {
 impl Transaction {
     /// Takes [`Program::lock_needs`], and gathers what `program` reads.
     pub fn view(&self, program: &Program, target: Option<&Arc<TableDef>>) -> Result<View<'_>> {
-        let (amp_map, mut places, mut has_access) = (&self.store().amp_map, Vec::new(), false);
+        let (amp_map, mut places, mut has_access) = (self.amp_map(), Vec::new(), false);
         for need in program.lock_needs(target) {
             has_access |= self.lock(need)? == LockMode::Access;
             match need.hash {

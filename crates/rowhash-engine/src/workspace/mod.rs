@@ -65,7 +65,7 @@ impl Workspace {
             let disk = Arc::new(SpoolDisk::new(store.disk.clone()));
             let directory =
                 |amp: AmpId| store.directory.join(format!("{SPOOL_PREFIX}{number}-{}", amp.index()));
-            let amps = store.amp_map.amps().map(|amp| Amp::create(disk.clone(), &directory(amp)));
+            let amps = database.amp_map().amps().map(|amp| Amp::create(disk.clone(), &directory(amp)));
             if self.amps.set(amps.collect::<Result<_>>()?).is_ok() {
                 self.user.get_or_init(|| user.into());
                 database.add_workspace(self);

@@ -115,7 +115,7 @@ impl<'a> Removal<'a> {
     pub fn note(&self, segment: &Segment, rows: &[u32]) -> Result<()> {
         for (place, index) in self.indexes.iter().enumerate() {
             let entries = entries(&index.columns, segment, &Rows::List(rows.to_vec()))?;
-            for (amp, chunk) in index.subtable.admit(entries)?.sort(&self.transaction.store().amp_map) {
+            for (amp, chunk) in index.subtable.admit(entries)?.sort(self.transaction.amp_map()) {
                 self.find(place, amp, &chunk)?;
             }
         }
@@ -169,7 +169,7 @@ pub fn reindex(transaction: &Transaction, old: &Arc<TableDef>, new: &Arc<TableDe
         Index::all_of(own).filter(|index| !is_shared(index)).collect::<Vec<_>>()
     };
     for index in only_in(old, new) {
-        let mut amps = transaction.store().amp_map.amps();
+        let mut amps = transaction.amp_map().amps();
         amps.try_for_each(|amp| transaction.change(amp, &index.subtable.table, Change::Clear))?;
     }
     only_in(new, old).iter().try_for_each(|index| {

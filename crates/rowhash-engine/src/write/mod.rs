@@ -24,6 +24,7 @@ pub mod identity;
 pub mod index;
 mod partition;
 pub mod reference;
+pub mod requests;
 mod run;
 mod spool;
 mod unique;
@@ -31,7 +32,7 @@ mod unique;
 use std::sync::{Arc, OnceLock};
 
 use rowhash_amp::Change;
-use rowhash_core::{Error, Interrupt, LockMode, Result, TableDef, Vector};
+use rowhash_core::{AmpMap, Error, Interrupt, LockMode, Result, TableDef, Vector};
 
 use self::budget::Budget;
 pub use self::constraints::Constraints;
@@ -40,12 +41,11 @@ use self::partition::Partitioner;
 use self::spool::Spool;
 pub use self::unique::Duplicates;
 use self::unique::Uniqueness;
-use crate::store::Store;
 use crate::transaction::Transaction;
 use crate::{Database, Loaded};
 
 pub struct Writer<'a> {
-    store: &'a Store,
+    map: Arc<AmpMap>,
     constraints: Constraints,
     budget: Budget,
     partitioner: Partitioner<'a>,
@@ -57,12 +57,12 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// `database` is that of `transaction`, which may move while the writer lives.
     pub fn new(database: &'a Database, transaction: &Transaction, constraints: Constraints) -> Self {
-        let (store, budget) = (database.store(), Budget::new(database));
-        let (places, columns) = (0..=chunk::last_place(&store.amp_map), constraints.table.columns.len());
+        let (map, budget) = (transaction.amp_map().clone(), Budget::new(database));
+        let (places, columns) = (0..=chunk::last_place(&map), constraints.table.columns.len());
         let spool = Spool::shared(database, budget).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
         let interrupt = transaction.context.watch.interrupt.clone();
-        Self { store, constraints, budget, partitioner, interrupt, failure: OnceLock::new() }
+        Self { map, constraints, budget, partitioner, interrupt, failure: OnceLock::new() }
     }
 
     pub fn constraints(&self) -> &Constraints {
@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
     pub fn append(&self, columns: Vec<Vector>) -> Result<()> {
         let admitted = self.interrupt.check().and_then(|()| self.constraints.admit(columns));
         let appended = admitted.and_then(|chunk| {
-            let places = chunk.places(&self.store.amp_map);
+            let places = chunk.places(&self.map);
             self.partitioner.append(chunk, &places)
         });
         appended.map_err(|error| self.fail(error))
@@ -126,10 +126,10 @@ fn store_few(
     duplicates: Duplicates,
     lock: &dyn Fn(u32) -> Result<()>,
 ) -> Result<Loaded> {
-    let (store, table) = (transaction.store(), &constraints.table);
+    let table = &constraints.table;
     let (rule, mut loaded) = (Uniqueness::of(table, duplicates), Loaded::default());
     let mut stored = Vec::new();
-    for (amp, mut chunk) in constraints.admit(columns)?.sort(&store.amp_map) {
+    for (amp, mut chunk) in constraints.admit(columns)?.sort(transaction.amp_map()) {
         for hashes in chunk.hashes.chunk_by(u32::eq) {
             lock(hashes[0])?;
         }

@@ -104,7 +104,7 @@ impl<'a> Link<'a> {
         probes.hashes.iter().try_for_each(|&hash| lock(hash))?;
         let rule =
             Uniqueness::of(&self.keys, Duplicates::Refused).expect("a parent key is unique").dropping();
-        for (amp, probes) in probes.sort(&transaction.store().amp_map) {
+        for (amp, probes) in probes.sort(transaction.amp_map()) {
             // What a SET table would keep of the probes is what the parent lacks.
             let mut check = rule.check(&probes)?;
             check.against_shard(&transaction.shard(self.keys.id, amp))?;

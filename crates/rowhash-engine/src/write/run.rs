@@ -109,7 +109,7 @@ impl<'a> Run<'a> {
             let again = self.partitioner(group.keys.clone(), self.table.columns.len(), rows.allowance());
             self.for_each(&rows.pieces(group), |piece| {
                 let chunk = self.read(rows, piece)?;
-                let places = chunk.places(&self.store.amp_map);
+                let places = chunk.places(self.transaction.amp_map());
                 again.append(chunk, &places)
             })?;
             self.write_places(&again.finish()?)
@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
     }
 
     fn write_group(&self, rows: &Partitions, group: &Group, stored: Stored) -> Result<()> {
-        for (amp, mut chunk) in self.read(rows, group)?.sort(&self.store.amp_map) {
+        for (amp, mut chunk) in self.read(rows, group)?.sort(self.transaction.amp_map()) {
             if let Some(rule) = &self.uniqueness {
                 let mut check = rule.check(&chunk)?;
                 match stored {

@@ -1,0 +1,5 @@
+//! Starts a member of a cluster.
+
+pub struct Config;
+
+pub struct Node;

@@ -1,0 +1,3 @@
+//! BACKUP and RESTORE.
+
+pub(crate) mod requests;

@@ -1,0 +1,3 @@
+//! What one node asks of another.
+
+crate::remote::requests!(Spread:);
