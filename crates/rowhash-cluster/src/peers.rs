@@ -1,11 +1,37 @@
 //! Encrypted connections between nodes. One port serves both requests and gRPC.
+//!
+//! A request has a blocking connection to itself, and a thread at the other end, since it may wait for a lock or
+//! a sync. Connections are kept for the next request.
+//!
+//! Invariant: nothing is read from a connection until it has proved that it knows the cluster's secret.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
+mod line;
+mod listen;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tls;
 
-use rowhash_core::Result;
+use std::collections::HashMap;
+use std::io;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rowhash_core::{Code, Error, Result};
 use rowhash_engine::link::Patience;
-use tokio::net::TcpStream;
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpSocket;
+use tokio::sync::watch;
+use tokio_rustls::TlsConnector;
+
+use self::line::Line;
+pub use self::stream::Stream;
+use self::tls::Keys;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// For each peer. Each holds a thread there.
+const IDLE_LINES_MAX: usize = 64;
 
 /// Who answers a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,43 +44,128 @@ pub enum Service {
 pub type Handler = Arc<dyn Fn(Service, &[u8]) -> Result<Vec<u8>> + Send + Sync>;
 /// The gRPC connections that come in.
 pub type Streams = tokio::sync::mpsc::Receiver<Stream>;
-/// Authenticated, and without Nagle's delay. It implements tonic's `Connected`.
-pub type Stream = tokio_rustls::TlsStream<TcpStream>;
 
-pub struct Peers {}
+pub struct Peers {
+    keys: Keys,
+    address: SocketAddr,
+    listener: Mutex<Option<TcpListener>>,
+    idle: Mutex<HashMap<String, Vec<Line>>>,
+    is_closed: watch::Sender<bool>,
+}
 
 impl Peers {
     /// Binds the port. Nothing is answered until [`Self::serve`].
-    pub fn bind(_listen: SocketAddr, _secret: &str) -> Result<Arc<Self>> {
-        todo!()
+    pub fn bind(listen: SocketAddr, secret: &str) -> Result<Arc<Self>> {
+        let refused =
+            |cause| Error::new(Code::Io, format!("cannot listen for other nodes on {listen}: {cause}"));
+        let listener = TcpListener::bind(listen).map_err(refused)?;
+        listener.set_nonblocking(true).map_err(refused)?;
+        Ok(Arc::new(Self {
+            keys: Keys::from_secret(secret)?,
+            address: listener.local_addr().map_err(refused)?,
+            listener: Some(listener).into(),
+            idle: Mutex::default(),
+            is_closed: watch::Sender::new(false),
+        }))
     }
 
     pub fn address(&self) -> SocketAddr {
-        todo!()
+        self.address
     }
 
-    pub fn serve(self: &Arc<Self>, _: Handler, _: tokio::runtime::Handle) -> Result<Streams> {
-        todo!()
-    }
-
-    /// Stops listening, and closes every connection.
+    /// Stops listening, and closes each connection for requests once it is idle.
     pub fn close(&self) {
-        todo!()
+        self.is_closed.send_replace(true);
+        lock(&self.listener).take();
+        lock(&self.idle).clear();
     }
 
     /// Sends each request to its HOST:PORT, and then waits for the answers. A handler's error arrives as it is, a
     /// connection that fails is `NodeUnreachable`, and another secret is `BadLogon`.
-    pub fn call(&self, _: Service, _requests: &[(&str, &[u8])], _: Patience) -> Vec<Result<Vec<u8>>> {
-        todo!()
+    pub fn call(
+        &self,
+        service: Service,
+        requests: &[(&str, &[u8])],
+        patience: Patience,
+    ) -> Vec<Result<Vec<u8>>> {
+        let send = |&(address, request): &(&str, &[u8])| {
+            let mut line = self.line_to(address)?;
+            line.send(service as u8, request, patience).map(|()| line)
+        };
+        let sent: Vec<io::Result<Line>> = requests.iter().map(send).collect();
+        let answer = |(&(address, _), line): (&(&str, _), io::Result<Line>)| {
+            let answered = line.and_then(|mut line| Ok((line.receive(patience)?, line)));
+            let ((is_error, body), line) = answered.map_err(|cause| failure(address, cause))?;
+            self.keep(address, line);
+            if is_error == 0 {
+                return Ok(body);
+            }
+            Err(postcard::from_bytes(&body).map_err(|cause| failure(address, io::Error::other(cause)))?)
+        };
+        requests.iter().zip(sent).map(answer).collect()
     }
 
     /// A new connection for gRPC.
-    pub async fn stream(&self, _address: &str) -> std::io::Result<Stream> {
-        todo!()
+    pub async fn stream(&self, address: &str) -> io::Result<Stream> {
+        let connect = async {
+            let target = self.choose(tokio::net::lookup_host(address).await?)?;
+            let socket = self.socket_to(target)?;
+            socket.set_nonblocking(true)?;
+            let socket = TcpSocket::from_std_stream(socket.into()).connect(target).await?;
+            TlsConnector::from(self.keys.for_grpc.clone()).connect(tls::name(), socket).await
+        };
+        Ok(Stream(tokio::time::timeout(CONNECT_TIMEOUT, connect).await??.into()))
     }
 
-    /// The bytes that this node has sent to others, before encryption.
-    pub fn bytes_sent(&self) -> u64 {
-        todo!()
+    fn line_to(&self, address: &str) -> io::Result<Line> {
+        let mut kept = std::iter::from_fn(|| lock(&self.idle).get_mut(address)?.pop());
+        if let Some(line) = kept.find(Line::is_sound) {
+            return Ok(line);
+        }
+        let target = self.choose(address.to_socket_addrs()?)?;
+        let socket = self.socket_to(target)?;
+        socket.connect_timeout(&target.into(), CONNECT_TIMEOUT)?;
+        let tls = rustls::ClientConnection::new(self.keys.for_requests.clone(), tls::name());
+        Line::new(socket.into(), tls.map_err(io::Error::other)?.into())
     }
+
+    fn keep(&self, address: &str, line: Line) {
+        let mut idle = lock(&self.idle);
+        match idle.get_mut(address) {
+            Some(lines) => lines.extend((lines.len() < IDLE_LINES_MAX).then_some(line)),
+            None => _ = idle.insert(address.into(), vec![line]),
+        }
+    }
+
+    fn choose(&self, addresses: impl Iterator<Item = SocketAddr>) -> io::Result<SocketAddr> {
+        let best = addresses.min_by_key(|address| address.is_ipv4() != self.address.is_ipv4());
+        best.ok_or_else(|| io::Error::other("the name has no address"))
+    }
+
+    /// Traffic leaves from the address that the node listens on, and so by the network that was chosen for it.
+    fn socket_to(&self, target: SocketAddr) -> io::Result<Socket> {
+        let (socket, own) =
+            (Socket::new(Domain::for_address(target), Type::STREAM, None)?, self.address.ip());
+        socket.set_tcp_nodelay(true)?;
+        if (own.is_ipv4(), own.is_loopback()) == (target.is_ipv4(), target.ip().is_loopback()) {
+            socket.bind(&SocketAddr::new(own, 0).into())?;
+        }
+        Ok(socket)
+    }
+}
+
+fn failure(address: &str, cause: io::Error) -> Error {
+    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
+    if let Some(rustls::Error::InvalidCertificate(_)) = cause.get_ref().and_then(|inner| inner.downcast_ref())
+    {
+        return Error::new(Code::BadLogon, format!("the node at {address} has another cluster secret"))
+            .hint("Give every node the same ROWHASH_CLUSTER_SECRET.");
+    }
+    Error::new(Code::NodeUnreachable, format!("the node at {address} cannot be reached: {cause}"))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

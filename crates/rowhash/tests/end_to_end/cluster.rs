@@ -1,0 +1,12 @@
+//! Clusters of real processes, over loopback sockets.
+
+mod backup;
+mod commits;
+mod faults;
+mod maps;
+mod membership;
+mod moving;
+mod queries;
+mod scripts;
+pub mod support;
+mod writes;

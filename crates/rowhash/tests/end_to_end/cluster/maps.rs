@@ -1,0 +1,1 @@
+//! FALLBACK, maps and the views of the cluster.

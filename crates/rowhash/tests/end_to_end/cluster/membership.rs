@@ -1,0 +1,1 @@
+//! Nodes that join, leave and come back.

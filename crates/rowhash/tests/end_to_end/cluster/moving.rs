@@ -1,0 +1,1 @@
+//! Reconfiguration, catching up and rebuilding.

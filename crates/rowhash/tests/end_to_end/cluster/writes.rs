@@ -1,0 +1,1 @@
+//! Changes to rows on other nodes.
