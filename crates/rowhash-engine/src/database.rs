@@ -21,6 +21,7 @@ pub(crate) use self::memory::{Grant, Memory};
 pub(crate) use self::queue::Waiting;
 use crate::monitor::{Monitor, Watch};
 use crate::snapshot::Table;
+use crate::spread::Registry;
 use crate::store::{self, Maintenance, Store};
 use crate::transaction::Transaction;
 use crate::workspace::Workspace;
@@ -61,6 +62,7 @@ struct Shared {
     lanes: Lanes,
     memory: Arc<Memory>,
     monitor: Arc<Monitor>,
+    spread: Registry,
     /// Of the sessions that have had rows in temporary tables.
     workspaces: Mutex<Vec<Weak<Workspace>>>,
     /// After the store, so that the files are closed before they are deleted.
@@ -121,6 +123,7 @@ impl Database {
             lanes,
             memory: Memory::new(options.memory_bytes).into(),
             monitor: Arc::default(),
+            spread: Registry::default(),
             workspaces: Mutex::default(),
             _temporary: temporary,
         })))
@@ -229,6 +232,10 @@ impl Database {
 
     pub(crate) fn memory(&self) -> &Arc<Memory> {
         &self.0.memory
+    }
+
+    pub(crate) fn spread(&self) -> &Registry {
+        &self.0.spread
     }
 
     pub(crate) fn monitor(&self) -> &Arc<Monitor> {

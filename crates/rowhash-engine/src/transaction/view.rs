@@ -55,6 +55,10 @@ impl Transaction {
 }
 
 impl View<'_> {
+    pub fn id(&self) -> crate::spread::ViewId {
+        Default::default()
+    }
+
     /// `program`, yet to run. It needs the transaction no more.
     pub fn query(&self, program: Cow<Program>) -> Result<Query> {
         let program = Arc::new(match program {
