@@ -44,6 +44,10 @@ pub enum Activity {
     SessionSet,
     /// Such as COLLECT STATISTICS, or an ABORT whose condition is not met.
     NoEffect,
+    /// ALTER SYSTEM RECONFIGURE has run to its end.
+    Reconfigured,
+    BackedUp,
+    Restored,
 }
 
 impl Activity {

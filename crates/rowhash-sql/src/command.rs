@@ -1,6 +1,6 @@
 //! The words by which a client is told what kind of statement has run.
 
-use crate::ast::{Control, Definition, ObjectKind, Setting, Statement};
+use crate::ast::{Control, Definition, ObjectKind, Setting, Statement, System};
 
 impl Statement {
     /// Whether it changes rows or definitions itself. What a macro does is up to its statements.
@@ -8,6 +8,7 @@ impl Statement {
         match self {
             Self::Locking { statement, .. } => statement.as_deref().is_some_and(Self::writes),
             Self::Insert(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_) => true,
+            Self::System(system, _) => !matches!(system, System::Backup(_)),
             Self::Set(_) | Self::Statistics { .. } => false,
             _ => self.is_definition(),
         }
@@ -32,6 +33,9 @@ impl Statement {
             Self::Control(Control::Rollback) => "ROLLBACK",
             Self::Abort { .. } => "ABORT",
             Self::AbortSession(_) => "ABORT SESSION",
+            Self::System(System::Reconfigure(_), _) => "ALTER SYSTEM",
+            Self::System(System::Backup(_), _) => "BACKUP",
+            Self::System(System::Restore(_), _) => "RESTORE",
             Self::QueryLogging(_) => "QUERY LOGGING",
             Self::Set(Setting::Database(_)) => "DATABASE",
             Self::Statistics { .. } => "STATISTICS",

@@ -115,9 +115,13 @@ impl Prepared {
         let Self { statements, types, values, within, .. } = self;
         let ((statement, plans), within) = (&mut statements[index], within.as_deref());
         session.admit(statement)?;
-        if let Statement::Control(control) = statement {
-            let reply = Reply::Done(session.control(*control)?);
-            calls.add(session, statement, reply);
+        let activity = match &*statement {
+            Statement::Control(control) => Some(session.control(*control)?),
+            Statement::System(system, at) => Some(session.run_system(system, statement.command(), *at)?),
+            _ => None,
+        };
+        if let Some(activity) = activity {
+            calls.add(session, statement, Reply::Done(activity));
             return Ok(());
         }
         let transaction = session.transaction()?;

@@ -117,6 +117,8 @@ fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Resul
         Statement::Statistics { table, columns } => binder.collect_statistics(table, columns)?,
         Statement::AbortSession(number) => binder.abort_session(*number),
         Statement::QueryLogging(at) => binder.query_logging(*at)?,
+        // The session runs these itself, outside any transaction.
+        Statement::System(..) => Action::Harmless,
         Statement::Harmless => Action::Harmless,
     };
     Ok(Bound { locking: view_locks.take().finish(), action })

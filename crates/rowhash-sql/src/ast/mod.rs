@@ -10,6 +10,7 @@ mod object;
 mod query;
 mod rights;
 mod statement;
+mod system;
 mod table;
 mod temporal;
 
@@ -23,6 +24,7 @@ pub use self::object::*;
 pub use self::query::*;
 pub use self::rights::*;
 pub use self::statement::*;
+pub use self::system::*;
 pub use self::table::*;
 pub use self::temporal::*;
 

@@ -44,6 +44,8 @@ pub enum Statement {
     Set(Setting),
     Echo(String),
     AbortSession(u32),
+    /// It is the whole of its request.
+    System(System, Position),
     /// BEGIN, END, REPLACE or FLUSH QUERY LOGGING. Only the right to is checked.
     QueryLogging(Position),
     /// COLLECT or DROP STATISTICS, with the columns that it names. Only the names are checked.

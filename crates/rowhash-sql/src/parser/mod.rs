@@ -17,6 +17,7 @@ mod query;
 mod rights;
 mod session;
 mod statement;
+mod system;
 mod table;
 mod temporal;
 mod transaction;

@@ -96,7 +96,7 @@ impl Parser<'_> {
         Ok(Grant { is_revoke, has_option, granted, grantees, at: verb.at })
     }
 
-    fn limited<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(super) fn limited<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut count = 0;
         self.separated(",", |parser| {
             count += 1;

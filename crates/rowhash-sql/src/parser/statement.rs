@@ -96,6 +96,8 @@ impl Parser<'_> {
             Ok(Statement::Delete(self.delete()?.into()))
         } else if self.eat("MERGE") {
             Ok(Statement::Merge(self.merge()?.into()))
+        } else if self.sees_system_statement() {
+            self.system_statement()
         } else if let Some(statement) = self.table_statement()? {
             Ok(statement)
         } else if self.eat("ALTER") {
