@@ -26,6 +26,7 @@ mod partition;
 pub mod reference;
 pub mod requests;
 mod run;
+mod shelf;
 mod spool;
 mod unique;
 
@@ -38,6 +39,7 @@ use self::budget::Budget;
 pub use self::constraints::Constraints;
 pub use self::index::reindex;
 use self::partition::Partitioner;
+pub use self::shelf::Shelves;
 use self::spool::Spool;
 pub use self::unique::Duplicates;
 use self::unique::Uniqueness;
