@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use rowhash_core::{AmpMap, Attributes, ColumnId, DataType, Value};
+use serde::{Deserialize, Serialize};
 
 use crate::Scalar;
 
@@ -25,7 +26,7 @@ impl PartialEq for Expr {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
     Column(ColumnId),
     Literal(Value),
@@ -57,7 +58,7 @@ pub enum Op {
     Call(Function),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Comparison {
     Eq,
     Ne,
@@ -67,7 +68,7 @@ pub enum Comparison {
     Ge,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Arithmetic {
     Add,
     Subtract,
@@ -77,7 +78,7 @@ pub enum Arithmetic {
     Power,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CastKind {
     /// Written as CAST: long text is cut.
     Explicit,
@@ -87,7 +88,7 @@ pub enum CastKind {
     Assign,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Function {
     HashRow,
     HashBucket(Arc<AmpMap>),
@@ -114,14 +115,14 @@ pub enum Function {
     Scalar(Scalar),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateField {
     Year,
     Month,
     Day,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TrimSide {
     Both,
     Leading,

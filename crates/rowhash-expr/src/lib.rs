@@ -15,6 +15,7 @@ mod kernel;
 pub mod moments;
 mod scalar;
 pub mod temporal;
+mod wire;
 
 pub use cast::{cast, cast_for_column, cast_lossless};
 pub use eval::Evaluator;

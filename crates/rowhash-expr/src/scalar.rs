@@ -110,3 +110,15 @@ impl fmt::Debug for Scalar {
         write!(f, "{}[{}]", self.0.name, self.0.detail)
     }
 }
+
+impl serde::Serialize for Scalar {
+    fn serialize<S: serde::Serializer>(&self, _: S) -> std::result::Result<S::Ok, S::Error> {
+        Err(serde::ser::Error::custom("todo"))
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Scalar {
+    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> std::result::Result<Self, D::Error> {
+        Err(serde::de::Error::custom("todo"))
+    }
+}

@@ -118,7 +118,7 @@ impl Object {
 }
 
 /// Rows that no AMP stores, such as those of a dictionary view.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub database: String,
     pub name: String,

@@ -9,6 +9,7 @@ use crate::Listing;
 use crate::window::Window;
 use rowhash_core::{Attributes, ColumnId, DataType, TableDef};
 use rowhash_expr::{Comparison, Expr, Op};
+use serde::{Deserialize, Serialize};
 
 /// The position of a scan's BIGINT column that holds each row's [`rowhash_core::RowAddress`].
 pub const ROW_ADDRESS: usize = usize::MAX;
@@ -48,7 +49,7 @@ pub enum Plan {
     LastRound { number: usize, columns: Vec<(ColumnId, usize)> },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     /// A right join is a left join with the sides exchanged.
@@ -68,7 +69,7 @@ pub enum JoinKind {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
     pub output: ColumnId,
     pub function: AggregateFunction,
@@ -78,7 +79,7 @@ pub struct Aggregate {
 }
 
 /// AVG is bound as a SUM divided by a COUNT.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AggregateFunction {
     Count,
     /// Keeps its argument's scale, and fails if the total does not fit the output column's type.
@@ -92,20 +93,20 @@ pub enum AggregateFunction {
 }
 
 /// NULL sorts lowest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SortKey {
     pub column: ColumnId,
     pub descending: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limit {
     pub size: LimitSize,
     /// Also keeps the rows that sort equal to the last one.
     pub with_ties: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LimitSize {
     Rows(u64),
     /// Of the input, rounded up.
@@ -126,7 +127,7 @@ pub struct Query {
 }
 
 /// The type and attributes of every column of a plan, and a name for EXPLAIN to call it by.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Columns(Vec<(String, DataType, Option<Arc<Attributes>>)>);
 
 impl Columns {

@@ -1,14 +1,15 @@
 //! What happened when a program ran, for EXPLAIN ANALYZE.
 
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profile {
     /// One for each step of the program. A step of a recursion has the totals of all its rounds.
     pub steps: Vec<StepProfile>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepProfile {
     pub time: Duration,
     /// Rows of the step's input that were looked at, and those that its merge joins reached.

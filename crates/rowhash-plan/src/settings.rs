@@ -1,5 +1,7 @@
 //! Session settings that steer the optimizer.
 
+use serde::{Deserialize, Serialize};
+
 /// Choices to force wherever they are legal. Answers never depend on them, which tests check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -9,7 +11,7 @@ pub struct Settings {
     pub unoptimized: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinMethod {
     /// Both sides are in row-hash order, and the right side is read only where hashes match.
     Merge,

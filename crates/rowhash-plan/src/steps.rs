@@ -11,12 +11,13 @@ use std::sync::Arc;
 use rowhash_core::hash::RowHasher;
 use rowhash_core::{AmpMap, ColumnId, TableDef, Value, Vector};
 use rowhash_expr::Expr;
+use serde::{Deserialize, Serialize};
 
 use crate::logical::{Aggregate, Columns, JoinKind, Limit, LimitSize, SortKey};
 use crate::window::Window;
 use crate::{JoinMethod, Listing};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     /// In the order they first run. The last one's placement is [`Placement::Answer`].
     pub steps: Vec<Step>,
@@ -73,10 +74,10 @@ impl Program {
 }
 
 /// The position of the step that fills the spool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SpoolId(pub usize);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// There are several for a union, whose rows all go on through `operators` without being stored.
     pub feeds: Vec<Feed>,
@@ -90,30 +91,30 @@ pub struct Step {
     pub estimated_rows: f64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Feed {
     pub input: Input,
     /// Those that only this feed's rows pass. A step's only feed has none.
     pub operators: Vec<Operator>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     pub relation: Relation,
     pub conditions: Vec<Expr>,
     pub key_filters: Vec<KeyFilter>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Relation {
     OneRow,
-    /// Each column comes with its position in the listing.
-    Values(Arc<Listing>, Vec<(ColumnId, usize)>),
+    /// Each column comes with its position in the listing. Only the coordinator reads it, so it is not sent.
+    Values(#[serde(skip)] Arc<Listing>, Vec<(ColumnId, usize)>),
     Table(TableAccess),
     Spool(SpoolId),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableAccess {
     pub table: Arc<TableDef>,
     pub alias: String,
@@ -139,14 +140,14 @@ impl TableAccess {
 
 /// Drops rows early whose `column` is not among the values of `key` in an earlier spool. A later
 /// join would drop them anyway, so the filter may let any row through.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct KeyFilter {
     pub column: ColumnId,
     pub spool: SpoolId,
     pub key: ColumnId,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operator {
     Filter(Vec<Expr>),
     Compute(Vec<(ColumnId, Expr)>),
@@ -164,14 +165,14 @@ pub enum Operator {
     Sample(Sample),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Numbering {
     /// From 1 over all AMPs, without gaps, in no order.
     Consecutive,
     Random,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     pub sizes: Vec<LimitSize>,
     pub with_replacement: bool,
@@ -179,7 +180,7 @@ pub struct Sample {
 }
 
 /// Joins the rows in flight, as the left side, to a table or spool.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Join {
     pub kind: JoinKind,
     pub method: JoinMethod,
@@ -195,28 +196,28 @@ pub struct Join {
     pub right_columns: Vec<ColumnId>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct JoinKey {
     pub left: ColumnId,
     pub right: ColumnId,
     pub nulls_equal: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Aggregation {
     pub keys: Vec<ColumnId>,
     pub aggregates: Vec<Aggregate>,
     pub phase: Phase,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Top {
     pub order: Vec<SortKey>,
     pub limit: Limit,
     pub phase: Phase,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// Shrinks whatever rows a worker meets; a later step finishes the job. Always a step's last operator.
     Partial,
@@ -226,7 +227,7 @@ pub enum Phase {
     Global,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Placement {
     /// Rows stay in their morsel.
     Local,

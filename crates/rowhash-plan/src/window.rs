@@ -4,10 +4,11 @@
 
 use rowhash_core::ColumnId;
 pub use rowhash_sql::ast::{Frame, FrameEnd};
+use serde::{Deserialize, Serialize};
 
 use crate::logical::{Columns, SortKey};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub partition: Vec<ColumnId>,
     pub order: Vec<SortKey>,
@@ -16,7 +17,7 @@ pub struct Window {
     pub calls: Vec<WindowCall>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowCall {
     pub output: ColumnId,
     pub function: WindowFunction,
@@ -27,7 +28,7 @@ pub struct WindowCall {
 }
 
 /// Numbers and counts are BIGINT.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowFunction {
     RowNumber,
     /// The number of the first of the row's peers.
@@ -36,16 +37,18 @@ pub enum WindowFunction {
     /// Which of this many nearly equal runs the row is in. The longer runs come first.
     Ntile(u32),
     /// With no argument, counts rows.
-    Count(Frame),
+    Count(#[serde(with = "FrameParts")] Frame),
     /// Keeps its argument's scale, and fails if a total does not fit the output column's type.
-    Sum(Frame),
-    Min(Frame),
-    Max(Frame),
+    Sum(#[serde(with = "FrameParts")] Frame),
+    Min(#[serde(with = "FrameParts")] Frame),
+    Max(#[serde(with = "FrameParts")] Frame),
     First {
+        #[serde(with = "FrameParts")]
         frame: Frame,
         ignore_nulls: bool,
     },
     Last {
+        #[serde(with = "FrameParts")]
         frame: Frame,
         ignore_nulls: bool,
     },
@@ -61,8 +64,26 @@ pub enum WindowFunction {
     List,
 }
 
+/// The syntax tree knows nothing of serde.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Frame")]
+struct FrameParts {
+    #[serde(with = "FrameEndParts")]
+    start: FrameEnd,
+    #[serde(with = "FrameEndParts")]
+    end: FrameEnd,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FrameEnd")]
+enum FrameEndParts {
+    Unbounded,
+    Rows(i64),
+    Peers,
+}
+
 /// From 0 to 1, in units of `1 / Fraction::ONE`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fraction(pub u64);
 
 impl Fraction {
@@ -70,7 +91,7 @@ impl Fraction {
     pub const ONE: u64 = 10_u64.pow(Self::DIGITS as u32);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pick {
     /// The values on either side of the point that lies that fraction of the way from first to last.
     Below,

@@ -9,7 +9,7 @@ use super::{Rows, Source, Vector};
 use crate::{Result, Value};
 
 /// Names a column within one plan. Unlike a name or a position, it survives every rewrite.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct ColumnId(pub u32);
 
 #[derive(Clone)]
