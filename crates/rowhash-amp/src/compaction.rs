@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use rowhash_core::{HashRange, Result, Rows, TableDef};
 
-use crate::segment::{Directory, Plain, fits_memory};
+use crate::segment::{Directory, Parcel, fits_memory};
 use crate::shard::{marked_ids, remove_dead};
 use crate::{DeleteMarks, LiveSegment, Segment, Shard};
 
@@ -116,7 +116,8 @@ impl Piece {
 
     pub fn merge(self, directory: &Directory, number: u64, table: &TableDef) -> Result<Merged> {
         let sources = self.0.iter().map(|(live, rows)| (&*live.segment, live.live_rows(rows.clone())));
-        let Plain { hashes, uniqueness, columns } = Plain::merge(table, &sources.collect::<Vec<_>>())?;
+        let Parcel { hashes, uniqueness, columns } =
+            Parcel::merge(table, &sources.collect::<Vec<_>>(), None)?;
         let output = Segment::new(directory, || number, table, &hashes, uniqueness, &columns)?;
         // With its row IDs loaded, moving deletes to it cannot fail.
         output.row_ids(&Rows::all(0))?;

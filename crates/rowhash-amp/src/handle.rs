@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rowhash_core::{Result, TableDef, TableId, Vector};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeleteMarks, Locks, Segment};
+use crate::{DeleteMarks, Delta, Export, Locks, Segment};
 
 /// Ascends with a transaction's start, and is never used again, even after a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -73,6 +73,14 @@ pub trait AmpHandle: Send + Sync {
 
     /// Many threads may call this at once for one transaction.
     fn change(&self, transaction: TransactionId, table: &Arc<TableDef>, change: Change) -> Result<()>;
+
+    /// The net changes that a transaction has made so far to the tables that are `chosen`, which must take no
+    /// lock. It may be called before or after [`Self::prepare`], but not during it; the result may be read then.
+    fn export(&self, transaction: TransactionId, chosen: &dyn Fn(&TableDef) -> bool) -> Export;
+
+    /// Makes another copy's change within a transaction. The rows keep their IDs, and this AMP will draw only
+    /// higher ones. A row to delete that is not there is an error, after which the transaction must abort.
+    fn import(&self, transaction: TransactionId, table: &Arc<TableDef>, delta: Delta) -> Result<()>;
 
     /// Makes the changes of a transaction that changed nothing elsewhere durable, then visible.
     /// After an error they are forgotten.

@@ -4,6 +4,7 @@
 mod amp;
 mod changes;
 mod compaction;
+mod delta;
 mod disk;
 mod encoding;
 pub mod envelope;
@@ -19,13 +20,14 @@ mod shard;
 mod testing;
 
 pub use amp::{Amp, CatalogLog};
+pub use delta::{Delta, Export};
 pub use disk::{Disk, DiskFile, DiskLock, OsDisk};
 pub use handle::{AmpHandle, Change, LiveSegment, Shard, TransactionId};
 pub use hashes::{Match, RowHashes};
 pub use locks::{LockTarget, Locks};
 pub use log::Log;
 pub use marks::DeleteMarks;
-pub use segment::{Segment, SegmentId};
+pub use segment::{Parcel, RowId, Segment, SegmentId, Wanted};
 
 /// A panic is reported by the thread that had it, and must not take every other session with it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -15,10 +15,11 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use rowhash_core::{LockMode, TableId};
+use serde::{Deserialize, Serialize};
 
 use crate::TransactionId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LockTarget {
     Table(TableId),
     /// Every row with this row hash, present or not.

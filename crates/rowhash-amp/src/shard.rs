@@ -5,9 +5,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rowhash_core::{HashRange, Result, Rows, TableDef};
+use rowhash_core::{HashRange, Result, Rows, TableDef, simd};
 
-use crate::segment::{Plain, RowId};
+use crate::segment::{Parcel, RowId};
 use crate::{DeleteMarks, LiveSegment, Segment, SegmentId};
 
 /// This many memory segments of about one size are merged, so a row is copied once for each
@@ -19,13 +19,53 @@ impl LiveSegment {
         Arc::ptr_eq(&self.segment, segment)
     }
 
-    pub(crate) fn is_live(&self, row: u32) -> bool {
+    pub fn is_live(&self, row: u32) -> bool {
         !self.deleted.as_ref().is_some_and(|deleted| deleted.contains(row))
     }
 
-    pub(crate) fn live_rows(&self, rows: Range<u32>) -> Rows {
+    pub fn live_rows(&self, rows: Range<u32>) -> Rows {
         let rows = Rows::Range(rows);
         self.deleted.as_ref().map(|deleted| Rows::List(deleted.keep_live(&rows))).unwrap_or(rows)
+    }
+
+    /// Its live rows that have any of `hashes`, which ascend and may repeat.
+    pub fn rows_with(&self, hashes: &[u32]) -> Result<Rows> {
+        let HashRange { first, last } = self.segment.hash_range();
+        let within =
+            hashes.partition_point(|&hash| hash < first)..hashes.partition_point(|&hash| hash <= last);
+        if within.is_empty() {
+            return Ok(Rows::List(Vec::new()));
+        }
+        let mut hashes = hashes[within].to_vec();
+        hashes.dedup();
+        let matches = self.segment.hashes()?.matches(&hashes);
+        let rows = matches.iter().flat_map(|found| found.start..found.end).filter(|&row| self.is_live(row));
+        Ok(Rows::List(rows.collect()))
+    }
+
+    /// Its live rows in a range of hashes.
+    pub fn rows_in(&self, range: HashRange) -> Result<Rows> {
+        let overlaps = self.segment.hash_range().overlaps(range);
+        Ok(if overlaps { self.live_rows(self.segment.hashes()?.rows_in(range)) } else { Rows::all(0) })
+    }
+
+    /// Its live rows from `start` on, as many as take about `bytes`, and the row at which the next piece
+    /// starts. A piece has under twice `bytes`, or one row.
+    pub fn piece(&self, table: &TableDef, start: u32, bytes: usize) -> Result<(Parcel, Option<u32>)> {
+        let len = self.segment.len() as u32;
+        let next_live = |from: u32| (from..len).find(|&row| self.is_live(row));
+        let start = next_live(start).unwrap_or(len);
+        // Pieces are of one size, so that the last is no scrap.
+        let left = (len - start) as usize;
+        let pieces = (left * (self.segment.plain_bytes() / self.segment.len())).div_ceil(bytes.max(1));
+        let mut rows = left.div_ceil(pieces.max(1)) as u32;
+        loop {
+            let parcel = Parcel::of_rows(table, &self.segment, &self.live_rows(start..start + rows), None)?;
+            if rows <= 1 || parcel.bytes() / 2 < bytes {
+                return Ok((parcel, next_live(start + rows)));
+            }
+            rows /= 2;
+        }
     }
 
     pub(crate) fn live_count(&self, rows: &Range<u32>) -> usize {
@@ -62,11 +102,7 @@ impl LiveSegment {
         if ids.is_empty() {
             return Ok(None);
         }
-        let mut hashes: Vec<u32> = ids.iter().map(|id| id.hash).collect();
-        hashes.dedup();
-        let matches = self.segment.hashes()?.matches(&hashes);
-        let rows = matches.iter().flat_map(|found| found.start..found.end).filter(|&row| self.is_live(row));
-        let rows = Rows::List(rows.collect());
+        let rows = self.rows_with(&simd::map(ids, |id| id.hash))?;
         let candidates = rows.iter().zip(self.segment.row_ids(&rows)?);
         let found: Vec<u32> =
             candidates.filter(|(_, id)| ids.binary_search(id).is_ok()).map(|(row, _)| row).collect();
@@ -98,7 +134,7 @@ pub fn merge_tiers(table: &TableDef, segments: &mut Vec<LiveSegment>, frozen: Op
         let merged: Vec<_> = segments.extract_if(.., |live| tier(live) == Some(full)).collect();
         let sources =
             merged.iter().map(|live| (&*live.segment, live.live_rows(0..live.segment.len() as u32)));
-        let plain = Plain::merge(table, &sources.collect::<Vec<_>>()).expect("memory can be read");
+        let plain = Parcel::merge(table, &sources.collect::<Vec<_>>(), None).expect("memory can be read");
         segments.push(Segment::in_memory(table, plain).into());
     }
 }

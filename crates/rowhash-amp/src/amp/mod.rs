@@ -5,6 +5,7 @@
 //! Invariant: a change is visible only once it is durable. Two changes that are logged in one order and
 //! made visible in the other hold no conflicting locks, so replay gives the same rows.
 
+mod import;
 mod maintenance;
 mod recovery;
 mod state;
@@ -18,7 +19,10 @@ pub use self::recovery::CatalogLog;
 use self::state::{State, Transaction};
 use crate::record::{Record, TableRecord};
 use crate::segment::Directory;
-use crate::{AmpHandle, Change, DeleteMarks, LiveSegment, Locks, Log, Segment, Shard, TransactionId, lock};
+use crate::{
+    AmpHandle, Change, DeleteMarks, Delta, Export, LiveSegment, Locks, Log, Segment, Shard, TransactionId,
+    lock,
+};
 
 pub struct Amp {
     directory: Directory,
@@ -171,6 +175,23 @@ impl AmpHandle for Amp {
             }
         }
         Ok(())
+    }
+
+    fn export(&self, id: TransactionId, chosen: &dyn Fn(&TableDef) -> bool) -> Export {
+        let state = lock(&self.state);
+        let tables = state.transactions.get(&id).into_iter().flat_map(|transaction| &transaction.tables);
+        Export::of(tables.filter(|changes| chosen(&changes.table)))
+    }
+
+    fn import(&self, id: TransactionId, table: &Arc<TableDef>, delta: Delta) -> Result<()> {
+        match delta {
+            Delta::Clear => {
+                lock(&self.state).changes(id, table).clear();
+                Ok(())
+            }
+            Delta::Delete(ids) => self.import_deletes(id, table, &ids),
+            Delta::Insert(parcel) => self.import_rows(id, table, parcel),
+        }
     }
 
     fn commit_alone(&self, id: TransactionId) -> Result<()> {

@@ -6,7 +6,7 @@
 
 mod column;
 mod file;
-mod plain;
+mod parcel;
 mod stored;
 
 use std::borrow::Cow;
@@ -19,8 +19,8 @@ use rowhash_core::{Bounds, HashRange, Result, Rows, Source, TableDef, TableId, V
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::file::{Directory, FILE_PREFIX, KnownFiles};
-pub(crate) use self::plain::Plain;
-use self::plain::{detach, plain_bytes};
+use self::parcel::{Absent, detach, plain_bytes};
+pub use self::parcel::{Parcel, Wanted};
 use self::stored::{Stored, StoredInfo};
 use crate::RowHashes;
 
@@ -41,10 +41,16 @@ impl SegmentId {
 }
 
 /// Names a row whichever segment it moves to. No two live rows of a shard have the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct RowId {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RowId {
     pub hash: u32,
     pub uniqueness: i64,
+}
+
+impl RowId {
+    pub(crate) fn join(hashes: &[u32], uniqueness: &[i64]) -> Vec<Self> {
+        simd::zip(hashes, uniqueness, |hash, uniqueness| Self { hash, uniqueness })
+    }
 }
 
 /// All that planning a scan or a compaction needs.
@@ -61,7 +67,7 @@ pub(crate) struct Summary {
 /// A segment in the log.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum SegmentRecord<'a> {
-    Memory(Cow<'a, Plain>),
+    Memory(Cow<'a, Parcel>),
     Stored(Summary, StoredInfo),
 }
 
@@ -73,7 +79,7 @@ pub struct Segment {
 }
 
 enum Body {
-    Memory(Plain, OnceLock<RowHashes>),
+    Memory(Parcel, OnceLock<RowHashes>),
     Stored(Stored),
 }
 
@@ -101,7 +107,7 @@ impl Segment {
 
     /// Whether it is part of the write buffer.
     pub fn is_in_memory(&self) -> bool {
-        self.plain().is_some()
+        self.parcel().is_some()
     }
 
     /// From the first row's hash to the last's.
@@ -125,6 +131,7 @@ impl Segment {
     /// The column at this position in the table. Asking it for a row past the end is a panic.
     pub fn column(&self, position: usize) -> &dyn Source {
         match &self.body {
+            Body::Memory(plain, _) if plain.columns[position].is_empty() => &Absent,
             Body::Memory(plain, _) => &plain.columns[position],
             Body::Stored(stored) => stored.column(position, self.summary.key),
         }
@@ -158,7 +165,7 @@ impl Segment {
         }
         let body = if fits_memory(hashes.len(), summary.plain_bytes) {
             let columns = columns.iter().map(detach).collect();
-            Body::Memory(Plain { hashes: hashes.into(), uniqueness, columns }, OnceLock::new())
+            Body::Memory(Parcel { hashes: hashes.into(), uniqueness, columns }, OnceLock::new())
         } else {
             let key = summary.key.map(|(position, _)| position);
             Body::Stored(Stored::write(directory, number(), (hashes, &uniqueness), columns, key)?)
@@ -166,7 +173,7 @@ impl Segment {
         Ok(Self::of(table.id, summary, body))
     }
 
-    pub(crate) fn in_memory(table: &TableDef, plain: Plain) -> Arc<Self> {
+    pub(crate) fn in_memory(table: &TableDef, plain: Parcel) -> Arc<Self> {
         let summary = Summary::of(table, &plain.hashes, &plain.columns);
         Self::of(table.id, summary, Body::Memory(plain, OnceLock::new()))
     }
@@ -216,21 +223,23 @@ impl Segment {
     }
 
     /// Once this has succeeded for a segment, it and [`Self::hashes`] always do.
-    pub(crate) fn row_ids(&self, rows: &Rows) -> Result<Vec<RowId>> {
-        let id = |hash, uniqueness| RowId { hash, uniqueness };
+    pub fn row_ids(&self, rows: &Rows) -> Result<Vec<RowId>> {
+        if let Some(Parcel { hashes, uniqueness, .. }) = self.parcel() {
+            let id = |row: u32| RowId { hash: hashes[row as usize], uniqueness: uniqueness[row as usize] };
+            return Ok(rows.iter().map(id).collect());
+        }
+        self.row_id_parts(rows).map(|(hashes, uniqueness)| RowId::join(&hashes, &uniqueness))
+    }
+
+    fn row_id_parts(&self, rows: &Rows) -> Result<(Vec<u32>, Vec<i64>)> {
         Ok(match &self.body {
-            Body::Memory(plain, _) => rows
-                .iter()
-                .map(|row| id(plain.hashes[row as usize], plain.uniqueness[row as usize]))
-                .collect(),
-            Body::Stored(Stored { base, .. }) => {
-                simd::zip(&base.hashes()?.read(rows), &base.uniqueness()?.read(rows), id)
-            }
+            Body::Memory(plain, _) => (rows.take(&plain.hashes), rows.take(&plain.uniqueness)),
+            Body::Stored(Stored { base, .. }) => (base.hashes()?.read(rows), base.uniqueness()?.read(rows)),
         })
     }
 
     /// The memory that its rows take when decoded.
-    pub(crate) fn plain_bytes(&self) -> usize {
+    pub fn plain_bytes(&self) -> usize {
         self.summary.plain_bytes
     }
 
@@ -247,7 +256,7 @@ impl Segment {
         Arc::new(Self { id, table, summary, body })
     }
 
-    fn plain(&self) -> Option<&Plain> {
+    fn parcel(&self) -> Option<&Parcel> {
         if let Body::Memory(plain, _) = &self.body { Some(plain) } else { None }
     }
 

@@ -11,8 +11,10 @@
 
 mod batch;
 mod builder;
+pub mod packed;
 mod pool;
 mod source;
+mod wire;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
