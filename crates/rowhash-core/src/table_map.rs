@@ -30,10 +30,11 @@ impl AmpMap {
         TableMap { all: self, few: table.sparse.as_ref().map_or_else(Vec::new, |sparse| self.choose(sparse)) }
     }
 
-    /// Each AMP draws a lot from the name, so a new AMP seldom changes the choice.
+    /// Each AMP draws a lot from the name, so the coming or going of another seldom changes the choice.
     fn choose(&self, sparse: &Sparse) -> Vec<AmpId> {
         let (name, mut amps) = (name_key(&sparse.colocation), Vec::from_iter(self.amps()));
-        amps.sort_by_cached_key(|amp| xxh3_64_with_seed(&name, amp.0.into()));
+        let births = self.births();
+        amps.sort_by_cached_key(|amp| xxh3_64_with_seed(&name, births[amp.index()].into()));
         amps.truncate(sparse.amp_count.into());
         amps.sort();
         amps

@@ -2,21 +2,32 @@
 
 pub(crate) mod requests;
 
-use rowhash_core::{NodeId, Result};
+use rowhash_core::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::Database;
+use crate::link::Patience;
 use crate::monitor::Watch;
+use crate::topology::Moved;
+pub use crate::topology::Reconfiguration;
 
-/// What ALTER SYSTEM RECONFIGURE asks for.
-pub enum Reconfiguration {
-    /// Over all the nodes that have joined.
-    All,
-    Amps(usize),
-    Without(Vec<NodeId>),
-    Abort,
+/// One reconfiguration, or one catch-up of copies that were out of service.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    /// `Reconfiguration` or `Catch-up`.
+    pub kind: String,
+    /// `Copying`, `Following`, `Switching`, `Waiting`, `Done` or `Aborted`.
+    pub phase: String,
+    pub waiting_for: Option<String>,
+    pub moved: Moved,
 }
 
 /// Returns when the new map is in use. The caller must be in no transaction.
 pub fn reconfigure(_: &Database, _: Reconfiguration, _: &Watch) -> Result<()> {
     todo!()
+}
+
+/// The latest of each kind, running or ended.
+pub fn progress(_: &Database, _: Patience) -> Result<Vec<Progress>> {
+    Ok(Vec::new())
 }

@@ -7,11 +7,16 @@
 //!
 //! Invariant: a copy that is in service has every committed row that belongs in it, and its node is up.
 
+mod layout;
+mod moves;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowhash_core::{AmpId, AmpMap, Code, Error, NodeId, Result, TableDef, TableId};
 use serde::{Deserialize, Serialize};
+
+pub use self::moves::{Moved, Reconfiguration, Run, RunState, Switch, Tally};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Topology {
@@ -23,6 +28,10 @@ pub struct Topology {
     /// NO FALLBACK tables that had rows on a node that was replaced or dropped while it was down. They cannot be
     /// used until they are emptied.
     pub lost: BTreeSet<TableId>,
+    /// The latest reconfiguration. It is running if and only if there is a target.
+    pub run: Option<Run>,
+    /// When the latest catch-up or rebuild began and ended, and what it moved.
+    pub caught_up: Option<Moved>,
     next_node: u32,
     next_copy: u32,
 }
@@ -95,7 +104,19 @@ pub enum Change {
     Restart {
         epoch: u64,
     },
+    /// Sets the target, in place of any other, or drops it. The epoch goes on.
+    Reconfigure {
+        request: Reconfiguration,
+        /// Drawn for the statement, so that asking twice makes one run.
+        token: u64,
+        at: i64,
+    },
+    /// Puts copies that the mover has filled into service. It goes with the commit of the mover's transaction.
+    Switch(Switch),
 }
+
+/// Lists the permanent tables that have NO FALLBACK.
+pub type Unprotected<'a> = &'a dyn Fn() -> Vec<Arc<TableDef>>;
 
 impl Copies {
     pub fn iter(&self) -> impl Iterator<Item = &AmpCopy> {
@@ -135,6 +156,8 @@ impl Topology {
             layout: Layout { map: map.into(), amps },
             target: None,
             lost: BTreeSet::new(),
+            run: None,
+            caught_up: None,
         }
     }
 
@@ -182,8 +205,8 @@ impl Topology {
         }
     }
 
-    /// After an error nothing has changed. `unprotected` lists the NO FALLBACK tables.
-    pub fn apply(&mut self, change: &Change, unprotected: &dyn Fn() -> Vec<TableId>) -> Result<()> {
+    /// After an error nothing has changed.
+    pub fn apply(&mut self, change: &Change, unprotected: Unprotected) -> Result<()> {
         match change {
             Change::Found { address, token } => {
                 self.nodes
@@ -206,11 +229,13 @@ impl Topology {
                 }
             }
             Change::Restart { epoch } => self.epoch += u64::from(self.epoch == *epoch),
+            Change::Reconfigure { request, token, at } => self.reconfigure(request, *token, *at)?,
+            Change::Switch(switch) => self.switch(switch, unprotected)?,
         }
         Ok(())
     }
 
-    fn join(&mut self, node: Node, unprotected: &dyn Fn() -> Vec<TableId>) -> Result<()> {
+    fn join(&mut self, node: Node, unprotected: Unprotected) -> Result<()> {
         let id = NodeId(self.next_node);
         if let Some((&old, former)) = self.nodes.iter().find(|(_, other)| other.address == node.address) {
             let refuse = |why: &str| {
@@ -226,13 +251,12 @@ impl Topology {
             if own.any(|copies| copies.acting().is_none()) {
                 return refuse("one of its AMPs has no other copy in service");
             }
-            if self.layout.amps.iter().any(|copies| copies.primary.node == old) {
-                self.lost.extend(unprotected());
-            }
+            self.lost.extend(self.stranded(&|copy| copy.node == old, unprotected));
             self.copies_mut(old).for_each(|copy| (copy.node, copy.standing) = (id, Standing::New));
             let amps = self.nodes.remove(&old).map_or(node.amps, |former| former.amps);
             self.nodes.insert(id, Node { amps, ..node });
-            (self.target, self.epoch) = (None, self.epoch + 1);
+            self.abandon_target();
+            self.epoch += 1;
         } else {
             self.nodes.insert(id, node);
         }
@@ -252,6 +276,19 @@ impl Topology {
         }
         self.epoch += u64::from(is_new_epoch);
         Ok(())
+    }
+
+    /// The NO FALLBACK tables that may have rows in such primary copies.
+    fn stranded(&self, is_gone: &dyn Fn(&AmpCopy) -> bool, unprotected: Unprotected) -> Vec<TableId> {
+        let Layout { map, amps } = &self.layout;
+        let is_gone = |amp: AmpId| {
+            let primary = &amps[amp.index()].primary;
+            is_gone(primary) && primary.standing != Standing::New
+        };
+        if !map.amps().any(is_gone) {
+            return Vec::new();
+        }
+        unprotected().iter().filter(|table| map.of(table).amps().any(is_gone)).map(|table| table.id).collect()
     }
 
     fn copies_mut(&mut self, node: NodeId) -> impl Iterator<Item = &mut AmpCopy> {

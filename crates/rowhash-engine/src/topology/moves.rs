@@ -1,0 +1,230 @@
+//! The changes by which a reconfiguration begins and ends, and by which copies come back into service.
+//!
+//! Invariant: no change loses a row of a FALLBACK table. Rows of another table are lost only with a node that was
+//! down when it was named, and then the table is marked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowhash_core::{Code, Error, NodeId, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Copies, CopyId, Standing, Topology, Unprotected};
+
+/// What ALTER SYSTEM RECONFIGURE asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reconfiguration {
+    /// Over all the nodes that have joined.
+    All,
+    Amps(usize),
+    Without(Vec<NodeId>),
+    Abort,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    /// That of the statement that began it.
+    pub token: u64,
+    /// Those of the latest statements that began, joined or ended any run, each with the run that it waits for.
+    pub statements: Vec<(u64, u64)>,
+    pub state: RunState,
+    /// The nodes that leave the cluster at its end.
+    pub leaving: BTreeSet<NodeId>,
+    /// Those of them that were down when they were named.
+    pub dead: BTreeSet<NodeId>,
+    pub moved: Moved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RunState {
+    Running,
+    Done,
+    Aborted,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Moved {
+    /// Microseconds since 1970-01-01 UTC.
+    pub started: i64,
+    pub ended: Option<i64>,
+    pub amps_before: usize,
+    pub amps_after: usize,
+    pub tables: u64,
+    pub tables_done: u64,
+    /// Rows for primary copies, with those of index subtables.
+    pub primary: Tally,
+    pub fallback: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tally {
+    /// With those that have been. It falls as rows turn out to be there already, and rises as rows change.
+    pub to_move: u64,
+    pub moved: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switch {
+    /// In which the copies were filled.
+    pub epoch: u64,
+    /// The run whose target becomes the layout. With `None` the layout stays.
+    pub run: Option<u64>,
+    /// Those that have caught up, if there is no run.
+    pub copies: BTreeSet<CopyId>,
+    /// The nodes whose gates are closed.
+    pub gated: BTreeSet<NodeId>,
+    pub moved: Moved,
+}
+
+const STATEMENTS_KEPT: usize = 16;
+
+impl Topology {
+    /// The copies that are out of service although their node is up, and that another can fill.
+    pub fn lagging(&self) -> BTreeSet<CopyId> {
+        let copies =
+            self.layout.amps.iter().filter(|copies| copies.acting().is_some()).flat_map(Copies::iter);
+        let lagging =
+            copies.filter(|copy| copy.standing != Standing::InService && self.nodes[&copy.node].is_up);
+        lagging.map(|copy| copy.id).collect()
+    }
+
+    /// A node that is down, and without which the target cannot be reached.
+    pub fn awaited(&self, unprotected: Unprotected) -> Option<NodeId> {
+        let (target, run) = (self.target.as_ref()?, self.run.as_ref()?);
+        let is_down = |node: &NodeId| !self.nodes[node].is_up;
+        let unserved =
+            self.layout.amps.iter().filter(|copies| copies.acting().is_none()).flat_map(Copies::iter);
+        let strands = |node: &NodeId| !self.stranded(&|copy| copy.node == *node, unprotected).is_empty();
+        let dying = run.leaving.difference(&run.dead).copied().filter(is_down).filter(strands);
+        target.copies().chain(unserved).map(|copy| copy.node).chain(dying).find(is_down)
+    }
+
+    pub(super) fn reconfigure(&mut self, request: &Reconfiguration, token: u64, at: i64) -> Result<()> {
+        let mut statements = self.run.as_ref().map_or_else(Vec::new, |run| run.statements.clone());
+        if statements.iter().any(|&(statement, _)| statement == token) {
+            return Ok(());
+        }
+        let mut next_copy = self.next_copy;
+        let (target, leaving) = match request {
+            Reconfiguration::Abort => (None, BTreeSet::new()),
+            Reconfiguration::Amps(_) if self.nodes.len() > 1 => {
+                let message = format!("AMPS is for a single node, and this cluster has {}", self.nodes.len());
+                return Err(Error::new(Code::BadConfiguration, message)
+                    .hint("Join a node, which brings its own AMPs, and run ALTER SYSTEM RECONFIGURE."));
+            }
+            Reconfiguration::Amps(amps) => {
+                (Some(self.layout.resized(*amps, &mut next_copy)?), BTreeSet::new())
+            }
+            Reconfiguration::All => {
+                (Some(self.layout.spread(&self.staying(&[])?, &mut next_copy)?), BTreeSet::new())
+            }
+            Reconfiguration::Without(nodes) => (
+                Some(self.layout.spread(&self.staying(nodes)?, &mut next_copy)?),
+                nodes.iter().copied().collect(),
+            ),
+        };
+        let dead = leaving.iter().copied().filter(|node| !self.nodes[node].is_up).collect();
+        match (target, &self.target, &mut self.run) {
+            (None, ..) => self.abandon_target(),
+            (Some(target), Some(present), Some(run)) if target.is_like(present) && leaving == run.leaving => {
+                run.dead = dead
+            }
+            (Some(target), ..) => {
+                let (amps_before, amps_after) = (self.layout.amps.len(), target.amps.len());
+                let moved = Moved { started: at, amps_before, amps_after, ..Moved::default() };
+                let is_idle = target.is_like(&self.layout);
+                let mut run =
+                    Run { token, statements: Vec::new(), state: RunState::Running, leaving, dead, moved };
+                // A node that is up may be coordinating, so even one without AMPs leaves only at a switch.
+                if is_idle && run.leaving == run.dead {
+                    self.nodes.retain(|node, _| !run.leaving.contains(node));
+                    (run.state, run.moved.ended) = (RunState::Done, Some(at));
+                }
+                self.target = (run.state == RunState::Running).then_some(target);
+                (self.run, self.next_copy) = (Some(run), next_copy);
+            }
+        }
+        if let Some(run) = &mut self.run {
+            statements.insert(0, (token, run.token));
+            statements.truncate(STATEMENTS_KEPT);
+            run.statements = statements;
+        }
+        Ok(())
+    }
+
+    /// The nodes that are to have AMPs, with their counts.
+    fn staying(&self, leaving: &[NodeId]) -> Result<BTreeMap<NodeId, usize>> {
+        if let Some(node) = leaving.iter().find(|node| !self.nodes.contains_key(node)) {
+            return Err(Error::new(Code::BadConfiguration, format!("{node} is not in the cluster"))
+                .hint("DBC.NodesV lists the nodes."));
+        }
+        let staying = Vec::from_iter(self.nodes.iter().filter(|(id, _)| !leaving.contains(id)));
+        if staying.is_empty() {
+            return Err(Error::new(Code::BadConfiguration, "no node would be left to keep the rows"));
+        }
+        if let Some((amp, copies)) = self.layout.amps.iter().enumerate().find(|(_, it)| it.acting().is_none())
+        {
+            let current = copies.iter().find(|copy| copy.standing == Standing::Behind(BTreeSet::new()));
+            let node = current.unwrap_or(&copies.primary).node;
+            let message =
+                format!("{} is down, and has the only current copy of AMP {amp}", self.describe(node));
+            return Err(
+                Error::new(Code::AmpDown, message).hint("Start that node, or its rows would be lost.")
+            );
+        }
+        if let Some((id, _)) = staying.iter().find(|(_, node)| !node.is_up) {
+            return Err(Error::new(Code::AmpDown, format!("{} is down", self.describe(**id)))
+                .hint(format!("Start it, or drop it with ALTER SYSTEM RECONFIGURE WITHOUT NODE {}.", id.0)));
+        }
+        Ok(staying.into_iter().map(|(id, node)| (*id, node.amps)).collect())
+    }
+
+    /// Its number and its address.
+    pub fn describe(&self, node: NodeId) -> String {
+        format!("{node} ({})", self.nodes[&node].address)
+    }
+
+    pub(super) fn abandon_target(&mut self) {
+        if let (Some(_), Some(run)) = (self.target.take(), &mut self.run) {
+            run.state = RunState::Aborted;
+        }
+    }
+
+    pub(super) fn switch(&mut self, switch: &Switch, unprotected: Unprotected) -> Result<()> {
+        // A node can start within an epoch, and then nothing has kept it from committing.
+        let is_gated = switch.epoch == self.epoch && self.up().all(|node| switch.gated.contains(&node));
+        let running = self.run.as_ref().filter(|run| run.state == RunState::Running).map(|run| run.token);
+        let is_wanted = match switch.run {
+            Some(_) => {
+                switch.run == running && self.lagging().is_empty() && self.awaited(unprotected).is_none()
+            }
+            None => switch.copies.is_subset(&self.lagging()),
+        };
+        if !(is_gated && is_wanted) {
+            return Err(Error::new(Code::Restarted, "the cluster changed while rows were being moved"));
+        }
+        if switch.run.is_some() {
+            self.lost.extend(self.stranded(&|copy| copy.standing != Standing::InService, unprotected));
+            self.reach_target(switch.moved);
+        } else {
+            self.caught_up = Some(switch.moved);
+        }
+        let copies = self.layout.amps.iter_mut().flat_map(Copies::iter_mut);
+        let filled = copies.filter(|copy| switch.run.is_some() || switch.copies.contains(&copy.id));
+        filled.for_each(|copy| copy.standing = Standing::InService);
+        self.epoch += 1;
+        Ok(())
+    }
+
+    fn reach_target(&mut self, moved: Moved) {
+        let (Some(target), Some(run)) = (self.target.take(), &mut self.run) else {
+            unreachable!("it is running")
+        };
+        (run.state, run.moved) = (RunState::Done, moved);
+        self.nodes.retain(|node, _| !run.leaving.contains(node));
+        for (id, node) in &mut self.nodes {
+            let count = target.amps.iter().filter(|copies| copies.primary.node == *id).count();
+            node.amps = if count > 0 { count } else { node.amps };
+        }
+        self.layout = target;
+    }
+}
