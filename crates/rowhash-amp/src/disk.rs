@@ -3,12 +3,16 @@
 //! Invariant: a file's bytes are durable only after [`DiskFile::sync`], and its name only after
 //! [`Disk::sync_directory`].
 
+mod read_only;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use bytes::Bytes;
+
+pub use self::read_only::ReadOnlyDisk;
 
 pub trait Disk: Send + Sync {
     /// Makes an empty file, in place of any with that name.

@@ -21,7 +21,7 @@ mod testing;
 
 pub use amp::{Amp, CatalogLog};
 pub use delta::{Delta, Export};
-pub use disk::{Disk, DiskFile, DiskLock, OsDisk};
+pub use disk::{Disk, DiskFile, DiskLock, OsDisk, ReadOnlyDisk};
 pub use handle::{AmpHandle, Change, LiveSegment, Shard, TransactionId};
 pub use hashes::{Match, RowHashes};
 pub use locks::{LockTarget, Locks};
