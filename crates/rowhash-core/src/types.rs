@@ -64,7 +64,7 @@ pub enum DataType {
 }
 
 /// Which variants of [`crate::Values`] can hold a type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
     Bool,
     /// `Int`, or `Wide` when a value needs more than 64 bits.

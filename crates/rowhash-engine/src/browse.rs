@@ -12,7 +12,6 @@ use rowhash_core::{ColumnDef, Lifetime, Result, TableDef};
 use rowhash_plan::{Access, Object, Target, view_columns};
 
 use crate::snapshot::VOLATILE;
-use crate::store::space::table_bytes;
 use crate::transaction::StatementCatalog;
 use crate::{Database, Session, lock};
 
@@ -122,6 +121,7 @@ fn grantees(catalog: &StatementCatalog, databases: &[SeenDatabase]) -> Vec<SeenG
 }
 
 fn committed_bytes(database: &Database, table: &TableDef) -> Option<u64> {
-    let bytes = || database.store().epoch().amps().map(|(_, amp)| table_bytes(amp, None, table)).sum();
-    (table.lifetime == Lifetime::Permanent).then(bytes)
+        let table = Some(table).filter(|table| table.lifetime == Lifetime::Permanent)?;
+    let sizes = database.sizes(&database.store().epoch(), None, &[table]).ok()?;
+    Some(sizes[0].iter().map(|size| size.bytes).sum())
 }

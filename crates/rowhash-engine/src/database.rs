@@ -148,7 +148,11 @@ impl Database {
     pub fn survey(&self, name: &str) -> Option<Survey> {
         let (store, snapshot) = (self.store(), self.store().snapshot());
         let Table { def, estimates } = snapshot.table(name)?;
-        Some(estimates.survey(def, store.epoch().amps().map(|(_, amp)| amp.read(None, def.id)).collect()))
+        Some(estimates.survey(
+            def,
+            store.epoch().amps().map(|(_, amp)| amp.read(None, def.id)).collect(),
+            None,
+        ))
     }
 
     pub fn amp_map(&self) -> Arc<AmpMap> {

@@ -4,17 +4,25 @@
 //!
 //! Invariant: the sampled columns of one [`Survey`] are all of the same rows.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
-use rowhash_amp::{LiveSegment, Shard};
-use rowhash_core::{Result, TableDef, TableStats, Vector};
+use rowhash_amp::{Shard, TransactionId};
+use rowhash_core::{NodeId, Result, TableDef, TableStats, Vector, VectorBuilder};
 
+use crate::census::live_rows;
 use crate::statistics::Statistics;
 use crate::{lock, sample};
 
 /// Fewer new rows than this are not worth saving statistics for before the next checkpoint.
 const SAVED_ROWS_MIN: u64 = 1024;
+
+/// Other nodes' rows are counted again after every change if they are fewer than this, since each then matters.
+const FAR_ROWS_FEW: u64 = 1024;
+/// Otherwise a table that keeps changing is counted this often.
+const RECOUNT: Duration = Duration::from_secs(1);
 
 pub struct Estimates(Mutex<State>);
 
@@ -23,6 +31,32 @@ struct State {
     /// How many rows the statistics had measured when they were last saved.
     saved_rows: u64,
     findings: Option<Arc<Findings>>,
+    far: Option<Arc<FarRows>>,
+}
+
+/// How many of a table's rows each other node had.
+pub struct FarRows {
+    of_nodes: BTreeMap<NodeId, u64>,
+    stamp: Stamp,
+    counted: Instant,
+    measured_rows: u64,
+}
+
+/// While it stays the same, so do the rows.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub epoch: u64,
+    pub version: u64,
+    pub own_changes: Option<(TransactionId, u64)>,
+}
+
+/// Gives whole rows from other nodes, as many as are asked of each.
+pub type DrawFar<'a> = &'a dyn Fn(Vec<(NodeId, usize)>) -> Vec<Vec<Vector>>;
+
+impl FarRows {
+    pub fn total(&self) -> u64 {
+        self.of_nodes.values().sum()
+    }
 }
 
 /// What was found in a table at one moment.
@@ -33,12 +67,14 @@ struct Findings {
     fingerprint: u64,
     /// For each column, drawn when first asked for.
     samples: Vec<OnceLock<Arc<Vector>>>,
+    far_samples: OnceLock<Vec<Vec<Vector>>>,
 }
 
 /// A table's rows at one moment, and what the optimizer makes of them.
 pub struct Survey {
     table: Arc<TableDef>,
     shards: Vec<Shard>,
+    far: Option<Arc<FarRows>>,
     findings: Arc<Findings>,
     /// The table changes a little at a time, so a sample can be kept only if it is drawn whole.
     is_changing: bool,
@@ -46,7 +82,7 @@ pub struct Survey {
 
 impl Estimates {
     pub fn new(statistics: Statistics) -> Self {
-        Self(Mutex::new(State { saved_rows: statistics.rows(), statistics, findings: None }))
+        Self(Mutex::new(State { saved_rows: statistics.rows(), statistics, findings: None, far: None }))
     }
 
     /// Says whether the statistics are now worth saving.
@@ -59,7 +95,7 @@ impl Estimates {
 
     /// Gives the statistics that it had.
     pub fn replace(&self, statistics: Statistics) -> Statistics {
-        let new = State { statistics, saved_rows: 0, findings: None };
+        let new = State { statistics, saved_rows: 0, findings: None, far: None };
         std::mem::replace(&mut *lock(&self.0), new).statistics
     }
 
@@ -74,10 +110,36 @@ impl Estimates {
         state.statistics.clone()
     }
 
-    pub fn survey(&self, table: &Arc<TableDef>, shards: Vec<Shard>) -> Survey {
-        let (mut rows, mut hasher) = (0, DefaultHasher::new());
+    /// Calls `count` only if what it last gave may be far out. That gives `None` if a node does not answer.
+    pub fn far_rows(
+        &self,
+        stamp: Stamp,
+        count: impl FnOnce() -> Option<BTreeMap<NodeId, u64>>,
+    ) -> Arc<FarRows> {
+        let state = lock(&self.0);
+        let (known, measured_rows) = (state.far.clone(), state.statistics.rows());
+        drop(state);
+        let is_near = |known: &Arc<FarRows>| {
+            known.stamp == stamp
+                || known.stamp.epoch == stamp.epoch
+                    && known.total() >= FAR_ROWS_FEW
+                    && known.counted.elapsed() < RECOUNT
+                    && !has_drifted(known.measured_rows, measured_rows)
+        };
+        known.filter(is_near).unwrap_or_else(|| {
+            let made =
+                |of_nodes| Arc::new(FarRows { of_nodes, stamp, counted: Instant::now(), measured_rows });
+            let counted = count().map(made).inspect(|far| lock(&self.0).far = Some(far.clone()));
+            counted.unwrap_or_else(|| made(BTreeMap::new()))
+        })
+    }
+
+    /// `shards` are those on this node.
+    pub fn survey(&self, table: &Arc<TableDef>, shards: Vec<Shard>, far: Option<Arc<FarRows>>) -> Survey {
+        let (mut rows, mut hasher) = (far.as_ref().map_or(0, |far| far.total()), DefaultHasher::new());
+        far.as_ref().map(|far| far.stamp).hash(&mut hasher);
         for shard in &shards {
-            rows += shard.iter().map(|live| live.len() as u64).sum::<u64>();
+            rows += live_rows(shard);
             shard.len().hash(&mut hasher);
             shard.iter().for_each(|live| (live.segment.id(), live.len()).hash(&mut hasher));
         }
@@ -96,10 +158,11 @@ impl Estimates {
                 measured_rows,
                 fingerprint,
                 samples: vec![OnceLock::new(); table.columns.len()],
+                far_samples: OnceLock::new(),
             })
         });
         state.findings = Some(findings.clone());
-        Survey { table: table.clone(), shards, findings, is_changing }
+        Survey { table: table.clone(), shards, far, findings, is_changing }
     }
 }
 
@@ -108,7 +171,7 @@ fn has_drifted(then: u64, now: u64) -> bool {
 }
 
 impl Survey {
-    /// Each AMP's rows in turn.
+    /// The rows of each AMP on this node in turn.
     pub fn shards(&self) -> &[Shard] {
         &self.shards
     }
@@ -117,20 +180,36 @@ impl Survey {
         self.findings.stats.clone()
     }
 
+    /// Of the rows on this node.
     pub fn sample(&self, column: usize) -> Result<Arc<Vector>> {
-        if self.is_changing && self.findings.samples[column].get().is_none() {
-            (0..self.table.columns.len()).try_for_each(|column| self.draw(column).map(drop))?;
-        }
-        self.draw(column)
+        self.sample_with(column, &|_| Vec::new())
     }
 
-    fn draw(&self, column: usize) -> Result<Arc<Vector>> {
-        let kept = &self.findings.samples[column];
+    pub(crate) fn sample_with(&self, column: usize, draw_far: DrawFar) -> Result<Arc<Vector>> {
+        if self.is_changing && self.findings.samples[column].get().is_none() {
+            (0..self.table.columns.len()).try_for_each(|column| self.draw(column, draw_far).map(drop))?;
+        }
+        self.draw(column, draw_far)
+    }
+
+    fn draw(&self, column: usize, draw_far: DrawFar) -> Result<Arc<Vector>> {
+        let (kept, layout) = (&self.findings.samples[column], self.table.columns[column].data_type.layout());
         if let Some(sample) = kept.get() {
             return Ok(sample.clone());
         }
-        let segments: Vec<&LiveSegment> = self.shards.iter().flat_map(|shard| shard.iter()).collect();
-        let sample = sample::draw(&segments, column, self.table.columns[column].data_type.layout())?;
+        let sample = match &self.far {
+            None => sample::draw(&self.shards, column, layout, sample::ROWS)?,
+            Some(far) => {
+                let near_rows: u64 = self.shards.iter().map(|shard| live_rows(shard)).sum();
+                let share = |rows: u64| {
+                    (rows * sample::ROWS as u64).div_ceil((near_rows + far.total()).max(1)) as usize
+                };
+                let near = sample::draw(&self.shards, column, layout, share(near_rows))?;
+                let wanted = || far.of_nodes.iter().map(|(&node, &rows)| (node, share(rows))).collect();
+                let far = self.findings.far_samples.get_or_init(|| draw_far(wanted()));
+                VectorBuilder::concat(layout, far.iter().map(|columns| &columns[column]).chain([&near]))
+            }
+        };
         Ok(kept.get_or_init(|| sample.into()).clone())
     }
 }

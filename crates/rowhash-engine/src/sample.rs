@@ -5,16 +5,17 @@
 //!
 //! Invariant: the rows depend only on the segments, so every column gives the same ones.
 
-use rowhash_amp::LiveSegment;
+use rowhash_amp::{LiveSegment, Shard};
 use rowhash_core::{Layout, Result, Rows, Vector, VectorBuilder};
 
-const ROWS: usize = 2048;
+pub const ROWS: usize = 2048;
 /// A prime, so that the picks do not fall on the same run of every AMP.
 const SEGMENTS: usize = 11;
 
-pub fn draw(segments: &[&LiveSegment], column: usize, layout: Layout) -> Result<Vector> {
+pub fn draw(shards: &[Shard], column: usize, layout: Layout, wanted: usize) -> Result<Vector> {
+    let segments: Vec<&LiveSegment> = shards.iter().flat_map(|shard| shard.iter()).collect();
     let total: usize = segments.iter().map(|segment| segment.len()).sum();
-    let rows = total.min(ROWS);
+    let rows = total.min(wanted.max(1));
     // Evenly spaced points among all the rows each bring an equal share from their segment.
     let are_large = segments.len() > SEGMENTS && total / segments.len() >= ROWS;
     let points = if are_large { SEGMENTS } else { rows };

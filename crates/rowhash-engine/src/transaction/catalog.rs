@@ -207,7 +207,7 @@ impl StatementCatalog<'_> {
         let mut surveys = lock(&self.surveys);
         let at = surveys.iter().position(|(id, _)| *id == table).unwrap_or_else(|| {
             let entry = &self.snapshot.tables[&table];
-            surveys.push((table, entry.estimates.survey(&entry.def, self.transaction.shards(table))));
+            surveys.push((table, self.transaction.survey(entry)));
             surveys.len() - 1
         });
         look(&surveys[at].1)
@@ -279,6 +279,7 @@ impl Catalog for StatementCatalog<'_> {
     }
 
     fn sample(&self, table: TableId, column: usize) -> Result<Arc<Vector>> {
-        self.with_survey(table, |survey| survey.sample(column))
+        let draw_far = |wanted| self.transaction.draw_far(&self.snapshot.tables[&table].def, wanted);
+        self.with_survey(table, |survey| survey.sample_with(column, &draw_far))
     }
 }
