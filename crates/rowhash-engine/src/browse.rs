@@ -121,7 +121,7 @@ fn grantees(catalog: &StatementCatalog, databases: &[SeenDatabase]) -> Vec<SeenG
 }
 
 fn committed_bytes(database: &Database, table: &TableDef) -> Option<u64> {
-        let table = Some(table).filter(|table| table.lifetime == Lifetime::Permanent)?;
+    let table = Some(table).filter(|table| table.lifetime == Lifetime::Permanent)?;
     let sizes = database.sizes(&database.store().epoch(), None, &[table]).ok()?;
     Some(sizes[0].iter().map(|size| size.bytes).sum())
 }

@@ -1,7 +1,5 @@
 //! Builds tables and rows, and reads back what the AMPs hold without going through a query.
 
-use std::path::Path;
-
 use rayon::prelude::*;
 use rowhash_amp::LiveSegment;
 use rowhash_core::hash::RowHasher;
@@ -9,7 +7,9 @@ use rowhash_core::{
     BucketBits, Collation, ColumnDef, DataType, Result, RowHash, Rows, TableDef, TableKind, Value, Vector,
     VectorBuilder,
 };
-use rowhash_engine::{Database, Load, Loaded, Options, Outcome, Session};
+use rowhash_engine::{Database, Load, Loaded, Options, Session};
+
+pub use crate::scripts::runner::{files, lines};
 
 pub type Row = Vec<Value>;
 
@@ -90,30 +90,6 @@ pub fn sorted(rows: &[Row]) -> Vec<String> {
     let mut rows: Vec<_> = rows.iter().map(|row| format!("{row:?}")).collect();
     rows.sort();
     rows
-}
-
-/// The files under a directory, by their paths within it.
-pub fn files(directory: &Path) -> Vec<String> {
-    let mut names = Vec::new();
-    for entry in std::fs::read_dir(directory).unwrap().map(Result::unwrap) {
-        let name = entry.file_name().into_string().unwrap();
-        match entry.path().is_dir() {
-            true => names.extend(files(&entry.path()).iter().map(|inner| format!("{name}/{inner}"))),
-            false => names.push(name),
-        }
-    }
-    names.sort();
-    names
-}
-
-/// The result of a request's last statement, a line for each row with `|` between the values.
-pub fn lines(outcomes: &[Outcome]) -> Option<Vec<String>> {
-    let Outcome::Rows(result) = outcomes.last()? else { return None };
-    let line = |row: Row| {
-        let values = row.iter().zip(&*result.columns).map(|(value, (_, ty))| value.display(*ty).to_string());
-        values.collect::<Vec<_>>().join("|")
-    };
-    Some(result.rows().map(line).collect())
 }
 
 pub fn query(session: &mut Session, request: &str) -> Vec<String> {

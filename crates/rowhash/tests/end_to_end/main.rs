@@ -42,7 +42,8 @@ impl Sandbox {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rowhash"));
+        let binary = std::env::var("ROWHASH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_rowhash").into());
+        let mut command = Command::new(binary);
         command.args(arguments).current_dir(&self.0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

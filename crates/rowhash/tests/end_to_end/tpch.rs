@@ -5,25 +5,37 @@ use rowhash::{DataType, Database, Options, Outcome, Value};
 use tempfile::TempDir;
 use tpchgen::q_and_a::answers_sf1;
 
+use crate::cluster::support::Cluster;
+
 #[test]
-fn the_published_answers_come_back_on_1_4_and_7_amps_after_reopening() {
+fn the_published_answers_come_back_on_1_4_and_7_amps_after_reopening_and_on_three_nodes() {
     let data = Data::generate(1.0).unwrap();
-    let mut faults = Vec::new();
+    let (cluster, mut faults) = (Cluster::empty(), Vec::new());
+    let mut check_all = |place: &str, execute: &mut dyn FnMut(&str) -> rowhash::Result<Vec<Outcome>>| {
+        for (number, sql) in (1..).zip(queries(1.0, 0)) {
+            let checked = execute(&sql).map_err(|error| error.to_string()).and_then(|it| check(number, &it));
+            faults.extend(checked.err().map(|fault| format!("Q{number} on {place}: {fault}")));
+        }
+    };
     for amps in [1, 4, 7] {
-        let directory = TempDir::new().unwrap();
+        let scratch = TempDir::new().unwrap();
+        let directory =
+            if amps == 4 { cluster.sandbox.0.path().join("node-0") } else { scratch.path().into() };
         let options = Options { amps: Some(amps), ..Options::default() };
         data.load(&Database::open(&directory, &options).unwrap()).unwrap();
 
         let database = Database::open(&directory, &Options::default()).unwrap();
         assert_eq!(database.amp_map().amp_count(), amps);
-        for (number, sql) in (1..).zip(queries(1.0, 0)) {
-            faults.extend(
-                check(&database, number, &sql)
-                    .err()
-                    .map(|fault| format!("Q{number} on {amps} AMPs: {fault}")),
-            );
-        }
+        check_all(&format!("{amps} AMPs"), &mut |sql| database.session().execute(sql));
     }
+
+    // The database of four AMPs becomes the first node.
+    let mut cluster = cluster.with_nodes(&[4, 2, 2]);
+    assert_eq!(cluster.sql(1, "SELECT HASHAMP() + 1"), ["8"]);
+    let mut session = cluster.connect(1);
+    check_all("three nodes", &mut |sql| session.execute(sql));
+    cluster.kill(0);
+    check_all("fallback copies", &mut |sql| session.execute(sql));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
@@ -35,9 +47,8 @@ fn a_seed_fills_every_parameter_and_always_in_the_same_way() {
     assert!(queries(10.0, 1)[10].contains("* 0.00001\n"));
 }
 
-fn check(database: &Database, number: i32, sql: &str) -> Result<(), String> {
-    let outcomes = database.session().execute(sql).map_err(|error| error.to_string())?;
-    let [Outcome::Rows(result)] = &outcomes[..] else { return Err("no result".into()) };
+fn check(number: i32, outcomes: &[Outcome]) -> Result<(), String> {
+    let [Outcome::Rows(result)] = outcomes else { return Err("no result".into()) };
     let published = answers_sf1::answer(number).unwrap().lines().filter(|line| !line.trim().is_empty());
     let published: Vec<Vec<&str>> =
         published.skip(1).map(|line| line.split('|').map(str::trim).collect()).collect();

@@ -13,10 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use rowhash::{Outcome, Remote, Result};
+use rowhash::{Remote, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use self::proxy::Network;
+use super::scripts::runner;
 use crate::{Finished, Sandbox};
 
 pub const PASSWORD: &str = "tests";
@@ -237,17 +238,7 @@ pub fn connect(url: &str) -> Result<Remote> {
 
 /// The rows of a request's last statement, each with `|` between its values.
 pub fn lines(session: &mut Remote, request: &str) -> Result<Vec<String>> {
-    Ok(session.execute(request)?.last().map_or_else(Vec::new, lines_of))
-}
-
-pub fn lines_of(outcome: &Outcome) -> Vec<String> {
-    let Outcome::Rows(result) = outcome else { return Vec::new() };
-    let line = |row: Vec<rowhash::Value>| {
-        let values =
-            row.iter().zip(&*result.columns).map(|(value, column)| value.display(column.1).to_string());
-        Vec::from_iter(values).join("|")
-    };
-    result.rows().map(line).collect()
+    Ok(runner::lines(&session.execute(request)?).unwrap_or_default())
 }
 
 /// Repeats `attempt` until it gives something.
