@@ -6,6 +6,7 @@ before and after 1,000 transactions. Both always load afresh, and ignore --engin
 `collisions` counts the row hashes that millions of keys share.
 `wire` times pgbench and COPY on rowhash and PostgreSQL, and look-ups beside a TPC-H stream.
 `soak` keeps 500 connections busy, checks their answers and follows the server's memory.
+`cluster` times TPC-H on one node and on two, with a core each.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -25,6 +26,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import cluster
 import collisions
 import dml
 import refresh
@@ -37,7 +39,7 @@ from tpcds import Tpcds
 from workload import Tpch, build
 
 T = TypeVar("T")
-SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak"]
+SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster"]
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -166,6 +168,9 @@ def main() -> int:
     if chosen.suite == "wire":
         return wire.main(workload, chosen.amps, chosen.seconds or 10, chosen.runs)
     rowhash, duckdb = Rowhash(workload, chosen.threads, chosen.amps), DuckDB(workload, chosen.threads)
+    if chosen.suite == "cluster":
+        expected = expected_answers(duckdb, list(queries.values()), tuple(RULES))
+        return cluster.main(workload, queries, expected, chosen.amps, chosen.runs)
     if chosen.suite == "dml":
         return dml.main(rowhash, duckdb, chosen.runs)
     if chosen.suite == "refresh":
