@@ -12,7 +12,7 @@ use rowhash_core::{Result, Rows, TableDef, simd};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::changes::Changes;
-use crate::{DeleteMarks, LiveSegment, Parcel, RowId, Segment};
+use crate::{DeleteMarks, LiveSegment, Parcel, RowId, Segment, Shipment};
 
 const DELETED_ROWS_MAX: usize = 1 << 19;
 
@@ -24,6 +24,8 @@ pub enum Delta {
     Delete(#[serde(serialize_with = "serialize_ids", deserialize_with = "deserialize_ids")] Vec<RowId>),
     /// With every column. No live row has any of its row IDs.
     Insert(Parcel),
+    /// The same, as a whole stored segment.
+    Segment(Box<Shipment>),
 }
 
 impl Delta {
@@ -33,6 +35,7 @@ impl Delta {
             Self::Clear => 1,
             Self::Delete(ids) => 12 * ids.len(),
             Self::Insert(parcel) => parcel.bytes(),
+            Self::Segment(shipment) => shipment.bytes(),
         }
     }
 }
@@ -62,6 +65,11 @@ impl Export {
         Self(steps)
     }
 
+    /// The inserts that copy these rows.
+    pub fn inserting(table: &Arc<TableDef>, segments: impl IntoIterator<Item = LiveSegment>) -> Self {
+        Self(segments.into_iter().map(|live| (table.clone(), Step::Insert(live, 0))).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -77,6 +85,11 @@ impl Export {
                 (delta, rest.map(|marks| Step::Delete(segment, marks.into())))
             }
             Step::Insert(live, start) => {
+                if start == 0
+                    && let Some(shipment) = Shipment::of(&live, 2 * Parcel::PIECE_BYTES)?
+                {
+                    return Ok(Delta::Segment(shipment.into()));
+                }
                 let (parcel, next) = live.piece(table, start, Parcel::PIECE_BYTES)?;
                 (Delta::Insert(parcel), next.map(|next| Step::Insert(live, next)))
             }

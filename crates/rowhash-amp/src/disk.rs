@@ -164,7 +164,10 @@ pub(crate) fn write_file(disk: &dyn Disk, path: &Path, parts: &[&[u8]]) -> rowha
     let write = || {
         let mut file = disk.create(path)?;
         // One write lets the kernel cache the file in huge pages, which `map` then benefits from.
-        file.append(&parts.concat())?;
+        match parts {
+            [whole] => file.append(whole)?,
+            _ => file.append(&parts.concat())?,
+        }
         file.sync()
     };
     write().map_err(|cause| rowhash_core::Error::io("write", path, &cause))

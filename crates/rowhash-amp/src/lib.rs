@@ -27,7 +27,7 @@ pub use hashes::{Match, RowHashes};
 pub use locks::{LockTarget, Locks};
 pub use log::Log;
 pub use marks::DeleteMarks;
-pub use segment::{Parcel, RowId, Segment, SegmentId, Wanted};
+pub use segment::{Parcel, RowId, Segment, SegmentId, Shipment, Wanted};
 
 /// A panic is reported by the thread that had it, and must not take every other session with it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

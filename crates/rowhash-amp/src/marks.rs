@@ -28,7 +28,7 @@ pub struct DeleteMarks {
 }
 
 /// Marks in the log.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum StoredMarks {
     /// Each row's distance from the one before.
     Gaps(Vec<u32>),

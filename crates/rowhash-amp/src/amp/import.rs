@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use rowhash_core::{Bounds, Code, Error, Result, TableDef};
+use rowhash_core::{Bounds, Code, Error, Result, Rows, TableDef};
 
 use super::Amp;
-use crate::{AmpHandle, Change, Parcel, RowId, Segment, TransactionId};
+use crate::{AmpHandle, Change, Parcel, RowId, Segment, Shipment, TransactionId};
 
 impl Amp {
     pub(super) fn import_deletes(
@@ -47,6 +47,17 @@ impl Amp {
         let segment =
             Segment::new(&self.directory, || self.take_numbers(1), table, &hashes, uniqueness, &columns)?;
         self.change(id, table, Change::Insert(vec![segment]))
+    }
+
+    pub(super) fn import_segment(
+        &self,
+        id: TransactionId,
+        table: &Arc<TableDef>,
+        shipment: Shipment,
+    ) -> Result<()> {
+        let live = shipment.land(&self.directory, || self.take_numbers(1), table)?;
+        self.count_past(Bounds::of(&live.segment.row_id_parts(&Rows::all(live.segment.len()))?.1).max);
+        self.insert(id, table, [live].into_iter())
     }
 
     /// The record that logs the rows logs the counter too.

@@ -94,6 +94,23 @@ impl Amp {
         written.map(|()| Some((transaction, gate)))
     }
 
+    fn insert(
+        &self,
+        id: TransactionId,
+        table: &Arc<TableDef>,
+        segments: impl Iterator<Item = LiveSegment>,
+    ) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.changes(id, table).insert(segments);
+        while let Some(piece) = state.changes(id, table).overflow() {
+            drop(state);
+            let merged = self.merge(table, piece)?;
+            state = lock(&self.state);
+            state.changes(id, table).replace_overflow(&merged);
+        }
+        Ok(())
+    }
+
     fn sync_directory(&self) -> Result<()> {
         let Directory { disk, path } = &self.directory;
         disk.sync_directory(path).map_err(|cause| Error::io("sync", path, &cause))
@@ -135,14 +152,7 @@ impl AmpHandle for Amp {
     fn change(&self, transaction: TransactionId, table: &Arc<TableDef>, change: Change) -> Result<()> {
         match change {
             Change::Insert(segments) => {
-                let mut state = lock(&self.state);
-                state.changes(transaction, table).insert(segments.into_iter().map(Into::into));
-                while let Some(piece) = state.changes(transaction, table).overflow() {
-                    drop(state);
-                    let merged = self.merge(table, piece)?;
-                    state = lock(&self.state);
-                    state.changes(transaction, table).replace_overflow(&merged);
-                }
+                self.insert(transaction, table, segments.into_iter().map(Into::into))?
             }
             Change::Delete { segment, rows } => {
                 assert!(rows.is_sorted_by(|a, b| a < b) && rows.last() < Some(&(segment.len() as u32)));
@@ -191,6 +201,7 @@ impl AmpHandle for Amp {
             }
             Delta::Delete(ids) => self.import_deletes(id, table, &ids),
             Delta::Insert(parcel) => self.import_rows(id, table, parcel),
+            Delta::Segment(shipment) => self.import_segment(id, table, *shipment),
         }
     }
 

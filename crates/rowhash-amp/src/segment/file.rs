@@ -105,6 +105,14 @@ impl SegmentFile {
         Ok(file)
     }
 
+    /// As [`Self::write`], with the bytes of the file elsewhere that `info` describes.
+    pub fn copy(directory: &Directory, number: u64, info: FileInfo, bytes: &Bytes) -> Result<Arc<Self>> {
+        let file = Self::new(directory, FileInfo { number, ..info });
+        file.verify_bytes(bytes)?;
+        disk::write_file(&*file.disk, &file.path, &[bytes])?;
+        Ok(file)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -130,15 +138,18 @@ impl SegmentFile {
     }
 
     /// Reads the whole file afresh and checks every checksum.
-    pub fn verify(&self) -> Result<()> {
-        self.map_chunks()?
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, chunk)| self.verified(index, chunk).map(drop))
+    pub fn verified_bytes(&self) -> Result<Bytes> {
+        let bytes = self.map()?;
+        self.verify_bytes(&bytes).map(|()| bytes)
+    }
+
+    fn verify_bytes(&self, bytes: &Bytes) -> Result<()> {
+        let chunks = self.chunks_of(bytes)?;
+        chunks.iter().enumerate().try_for_each(|(index, chunk)| self.verified(index, chunk).map(drop))
     }
 
     fn chunk(&self, index: usize) -> Result<&Bytes> {
-        self.verified(index, &get_or_load(&self.chunks, || self.map_chunks())?[index])
+        self.verified(index, &get_or_load(&self.chunks, || self.chunks_of(&self.map()?))?[index])
     }
 
     fn verified<'a>(&self, index: usize, (bytes, checksum): &'a (Bytes, u64)) -> Result<&'a Bytes> {
@@ -153,10 +164,13 @@ impl SegmentFile {
             .ok_or_else(|| damaged(&self.path, format!("{} cannot be decoded", chunk_name(index))))
     }
 
-    fn map_chunks(&self) -> Result<Vec<(Bytes, u64)>> {
+    fn map(&self) -> Result<Bytes> {
+        self.disk.map(&self.path).map_err(|cause| envelope::unreadable(&self.path, &cause))
+    }
+
+    fn chunks_of(&self, file: &Bytes) -> Result<Vec<(Bytes, u64)>> {
         let Self { path, info, .. } = self;
-        let file = self.disk.map(path).map_err(|cause| envelope::unreadable(path, &cause))?;
-        let (infos, rest): (Vec<ChunkInfo>, _) = envelope::unseal(&file, path, MAGIC)?;
+        let (infos, rest): (Vec<ChunkInfo>, _) = envelope::unseal(file, path, MAGIC)?;
         let head = &file[..file.len() - rest.len()];
         if xxh3_64(head) != info.checksum || infos.len() != ROW_ID_CHUNKS + info.columns {
             return Err(damaged(path, "it is not the segment that the log describes"));

@@ -7,6 +7,7 @@
 mod column;
 mod file;
 mod parcel;
+mod shipment;
 mod stored;
 
 use std::borrow::Cow;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::file::{Directory, FILE_PREFIX, KnownFiles};
 use self::parcel::{Absent, detach, plain_bytes};
 pub use self::parcel::{Parcel, Wanted};
+pub use self::shipment::Shipment;
 use self::stored::{Stored, StoredInfo};
 use crate::RowHashes;
 
@@ -144,7 +146,7 @@ impl Segment {
 
     /// Reads its files afresh and checks every checksum, giving a verdict on each file.
     pub fn verify(&self) -> impl Iterator<Item = Result<()>> {
-        self.stored().into_iter().flat_map(Stored::files).map(|file| file.verify())
+        self.stored().into_iter().flat_map(Stored::files).map(|file| file.verified_bytes().map(drop))
     }
 
     /// Keeps few rows in memory, and writes more to the file that `number` names.
@@ -231,7 +233,7 @@ impl Segment {
         self.row_id_parts(rows).map(|(hashes, uniqueness)| RowId::join(&hashes, &uniqueness))
     }
 
-    fn row_id_parts(&self, rows: &Rows) -> Result<(Vec<u32>, Vec<i64>)> {
+    pub(crate) fn row_id_parts(&self, rows: &Rows) -> Result<(Vec<u32>, Vec<i64>)> {
         Ok(match &self.body {
             Body::Memory(plain, _) => (rows.take(&plain.hashes), rows.take(&plain.uniqueness)),
             Body::Stored(Stored { base, .. }) => (base.hashes()?.read(rows), base.uniqueness()?.read(rows)),

@@ -24,13 +24,13 @@ pub struct StoredInfo {
 pub struct Stored {
     pub base: Arc<SegmentFile>,
     /// With the positions of the columns that it has. Its other chunks are empty.
-    patch: Option<(Arc<SegmentFile>, Vec<usize>)>,
+    pub patch: Option<(Arc<SegmentFile>, Vec<usize>)>,
     is_listed: AtomicBool,
     columns: OnceLock<Vec<Box<dyn Source + Send>>>,
 }
 
 impl Stored {
-    fn new(base: Arc<SegmentFile>, patch: Option<(Arc<SegmentFile>, Vec<usize>)>) -> Self {
+    pub fn new(base: Arc<SegmentFile>, patch: Option<(Arc<SegmentFile>, Vec<usize>)>) -> Self {
         Self { base, patch, is_listed: false.into(), columns: OnceLock::new() }
     }
 

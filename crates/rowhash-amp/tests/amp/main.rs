@@ -3,6 +3,7 @@
 mod compaction;
 mod failing_disk;
 mod files;
+mod mirror;
 mod model;
 
 use std::collections::BTreeMap;

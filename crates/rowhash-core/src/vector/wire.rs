@@ -182,3 +182,95 @@ fn take_texts(bytes: &mut &[u8], is_dictionary: bool) -> Option<Texts> {
     );
     ((greatest as usize) < pool.len()).then(|| Texts { pool: pool.into(), codes })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::{Bounds, Value};
+
+    fn any_vector(random: &mut Rng, len: usize) -> Vector {
+        let (bits, least) = (random.u32(0..=64), random.i64(..) >> random.u32(0..64));
+        let int = |random: &mut Rng| least.wrapping_add(random.u64(..).unbounded_shr(64 - bits) as i64);
+        let values = match random.u32(0..8) {
+            0 => Values::Bool((0..len).map(|_| random.bool()).collect()),
+            1 | 2 => Vector::ints((0..len).map(|_| int(random)).collect()).values,
+            3 => Values::Wide((0..len).map(|_| random.i128(..) >> random.u32(0..128)).collect()),
+            4 => Values::Float((0..len).map(|_| int(random) as f64 / 7.0).collect()),
+            _ => {
+                let entries = [1, 3, len + 1, 20 * len + 1][random.usize(0..4)];
+                let pool = Pool::from_iter((0..entries).map(|_| vec![random.u8(..); random.usize(0..12)]));
+                let codes = match random.usize(0..3) {
+                    0 if entries > len => (1..=len as u32).collect(),
+                    1 if entries > 2 * len => (0..len as u32).map(|row| 2 * row).collect(),
+                    _ => (0..len).map(|_| random.u32(0..entries as u32)).collect(),
+                };
+                let pool = if random.bool() { pool.into_dictionary() } else { pool };
+                Values::Text(Texts { pool: pool.into(), codes })
+            }
+        };
+        Vector { values, nulls: random.bool().then(|| (0..len).map(|_| random.u32(0..4) == 0).collect()) }
+    }
+
+    fn encoded(vector: &Vector) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        vector.encode(&mut bytes);
+        bytes
+    }
+
+    /// Also checks the bounds, and that every code has an entry.
+    fn values(vector: &Vector) -> Vec<Value> {
+        if let Values::Int(values, Bounds { min, max }) = &vector.values {
+            assert!(values.iter().all(|value| (min..=max).contains(&value)));
+        }
+        (0..vector.len()).map(|row| vector.value(row)).collect()
+    }
+
+    #[test]
+    fn any_vector_comes_back_as_it_went() {
+        let mut random = Rng::with_seed(1);
+        for len in [0, 1, 2, 7, 8, 9, 63, 300].repeat(150) {
+            let vector = any_vector(&mut random, len);
+            let bytes = encoded(&vector);
+            let mut rest = &bytes[..];
+            let back = Vector::decode(&mut rest).unwrap();
+            assert!(rest.is_empty());
+            assert_eq!(values(&back), values(&vector));
+            if let (Values::Text(back), Values::Text(texts)) = (&back.values, &vector.values) {
+                assert_eq!(back.pool.is_dictionary(), texts.pool.is_dictionary());
+                assert_eq!(back.pool.len(), std::collections::HashSet::<_>::from_iter(&texts.codes).len());
+            }
+        }
+    }
+
+    #[test]
+    fn values_take_the_bytes_that_their_span_needs() {
+        for width in 0..=8 {
+            let span = u64::MAX.unbounded_shr(64 - 8 * width) as i64;
+            let bytes = encoded(&Vector::ints([i64::MIN, i64::MIN.wrapping_add(span)].repeat(500)));
+            assert_eq!(bytes.len() / 1000, width as usize);
+        }
+        let pool = Arc::new(Pool::from_iter((0..1000).map(|_| [0; 1000])));
+        assert!(encoded(&Values::Text(Texts { pool, codes: vec![5; 20] }).into()).len() < 1020);
+        let many = Vector::ints(vec![-3; 70_000]);
+        assert_eq!(values(&Vector::decode(&mut &encoded(&many)[..]).unwrap()), values(&many));
+    }
+
+    #[test]
+    fn bad_bytes_are_an_error_or_a_sound_vector() {
+        let mut random = Rng::with_seed(2);
+        for len in [1, 3, 20].repeat(1000) {
+            let mut bytes = encoded(&any_vector(&mut random, len));
+            assert!(Vector::decode(&mut &bytes[..random.usize(0..bytes.len())]).is_err());
+            for _ in 0..3 {
+                let at = random.usize(0..bytes.len());
+                bytes[at] = random.u8(..);
+                Vector::decode(&mut &bytes[..]).iter().for_each(|vector| _ = values(vector));
+            }
+        }
+        assert!(Vector::decode(&mut &[INT, 0xff, 0xff, 0xff, 0xff, 0x0f, 0, 0][..]).is_err());
+    }
+}
