@@ -3,6 +3,8 @@
 //! Deletes are marks on committed segments. Those segments may be merged while the transaction runs, and
 //! its marks then follow their rows by row ID. Its locks keep anyone else from deleting them.
 //!
+//! A transaction whose epoch has ended has no locks, and will abort. Its deletes of rows that have gone are dropped.
+//!
 //! Invariant: every delete is of a row that is live among the committed ones.
 
 use std::sync::Arc;
@@ -157,7 +159,8 @@ impl Changes {
                 None => Some(deleted.marks),
             };
             if let Some(moved) = moved {
-                ids.extend(marked_ids(segment, &moved).expect("whatever moved the rows read their IDs"));
+                // Whatever moved the rows read their IDs, so this can fail only if another has deleted them.
+                ids.extend(marked_ids(segment, &moved).unwrap_or_default());
             }
         }
         if !ids.is_empty() {

@@ -31,6 +31,9 @@ pub trait Disk: Send + Sync {
 
     fn remove(&self, path: &Path) -> io::Result<()>;
 
+    /// Fails unless it is empty.
+    fn remove_directory(&self, path: &Path) -> io::Result<()>;
+
     /// The names in a directory, in any order.
     fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
 
@@ -104,6 +107,10 @@ impl Disk for OsDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir(path)
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {

@@ -35,7 +35,8 @@ impl Drop for Frozen<'_> {
 
 impl Amp {
     pub(super) fn is_checkpoint_due(&self) -> bool {
-        self.log.written_bytes() > LOG_BYTES_MAX || lock(&self.state).unlogged.is_some()
+        let (written, state) = (self.log.written_bytes(), lock(&self.state));
+        written > LOG_BYTES_MAX && !state.is_destroyed || state.unlogged.is_some()
     }
 
     /// Moves each large write buffer to files and starts a new log, which holds the small ones.

@@ -81,6 +81,12 @@ impl Amp {
             return self.write(id, is_prepared);
         }
         let Some(mut transaction) = state.transactions.remove(&id) else { return Ok(None) };
+        if state.is_destroyed {
+            return Err(Error::new(
+                Code::Restarted,
+                format!("{} has been given up", self.directory.path.display()),
+            ));
+        }
         let known = state.settle(&mut transaction);
         (state.highest_logged, state.has_log_grown) = (state.highest_logged.max(id.0), true);
         drop(state);

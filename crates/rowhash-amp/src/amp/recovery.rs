@@ -1,11 +1,12 @@
-//! Making an AMP, and opening one by replaying its log.
+//! Making an AMP, opening one by replaying its log, and destroying one.
 //!
 //! Invariant: opening only erases a torn tail and deletes files that no committed record lists, so it can
 //! be interrupted and repeated any number of times.
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rowhash_core::{Error, Result};
 
@@ -13,7 +14,7 @@ use super::Amp;
 use super::state::State;
 use crate::record::Record;
 use crate::segment::{Directory, FILE_PREFIX, KnownFiles};
-use crate::{Disk, Locks, Log, TransactionId, disk, envelope};
+use crate::{Disk, Locks, Log, TransactionId, disk, envelope, lock};
 
 const MAGIC: envelope::Magic = *b"rowhashL";
 const LOG: &str = "log";
@@ -73,6 +74,29 @@ impl Amp {
         drop(files);
         remove_unlisted(&directory, &state)?;
         Ok(Self::new(directory, log, next_number, state))
+    }
+
+    /// Removes its log, and lets each segment's files go with their last reader. It is empty afterwards, and
+    /// commits nothing. It may be repeated.
+    pub fn destroy(&self) -> Result<()> {
+        let _alone = lock(&self.maintenance);
+        let _gate = self.gate.write().unwrap_or_else(PoisonError::into_inner);
+        for path in [LOG, STAGED_LOG].map(|name| self.directory.path.join(name)) {
+            match self.directory.disk.remove(&path) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(Error::io("remove", &path, &cause));
+                }
+                _ => {}
+            }
+        }
+        let mut state = lock(&self.state);
+        let old = std::mem::take(&mut *state);
+        state.is_destroyed = true;
+        drop(state);
+        let listed = old.tables.values().flat_map(|table| table.shard.iter()).map(|live| &live.segment);
+        listed.chain(old.unlogged.iter().flatten()).for_each(|segment| segment.set_listed(false));
+        old.transactions.values().for_each(|transaction| transaction.set_listed(false));
+        Ok(())
     }
 
     fn new(directory: Directory, log: Log, next_number: u64, state: State) -> Self {

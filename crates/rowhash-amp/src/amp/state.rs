@@ -24,6 +24,8 @@ pub struct State {
     /// Set from a compaction until the checkpoint that records it: the segments that have left the
     /// tables since, which the log still needs.
     pub unlogged: Option<Vec<Arc<Segment>>>,
+    /// Nothing may be logged any more.
+    pub is_destroyed: bool,
     empty: Shard,
 }
 

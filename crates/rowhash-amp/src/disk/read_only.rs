@@ -41,6 +41,10 @@ impl Disk for ReadOnlyDisk {
         Ok(())
     }
 
+    fn remove_directory(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         self.0.list(directory)
     }

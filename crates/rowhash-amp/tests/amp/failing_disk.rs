@@ -61,6 +61,10 @@ impl Disk for FailingDisk {
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.change().and_then(|()| OS.remove(path))
     }
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.change().and_then(|()| OS.remove_directory(path))
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         OS.list(directory)
     }

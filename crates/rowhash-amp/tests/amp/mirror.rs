@@ -187,3 +187,39 @@ fn a_parcel_has_the_live_rows_that_were_asked_for_and_keeps_their_ids() {
     ids.sort();
     assert!(ids.iter().eq(all.iter().map(|row| &row.0)));
 }
+
+#[test]
+fn a_destroyed_copy_leaves_no_file_once_its_last_reader_has_gone() {
+    let (directory, amp) = create();
+    load(&amp, 0..3000, |serial| serial);
+    insert(&amp, 1, &(3000..6000).map(|serial| (serial, (serial, Value::Null))).collect()).unwrap();
+    amp.prepare(TransactionId(1)).unwrap();
+    let shard = amp.read(None, TABLE.id);
+    amp.destroy().unwrap();
+    assert_eq!(contents(&shard).unwrap().len(), 3000);
+    drop(shard);
+    insert(&amp, 2, &[(1, (1, Value::Null))].into()).unwrap();
+    assert!(amp.commit_alone(TransactionId(2)).is_err());
+    amp.checkpoint().unwrap();
+    assert_eq!((tidy(&amp, true), files(directory.path())), (0, Vec::new()));
+}
+
+#[test]
+fn a_transaction_that_has_lost_its_locks_does_not_harm_those_that_delete_its_rows() {
+    let (directory, amp) = create();
+    [0..3000, 3000..3010].into_iter().for_each(|serials| load(&amp, serials, |serial| serial));
+    for id in [1, 2] {
+        delete(&amp, id, &amp.read(None, TABLE.id), |serial| serial % 2 == 0).unwrap();
+        amp.prepare(TransactionId(id)).unwrap();
+    }
+    amp.commit(TransactionId(2), 0);
+    tidy(&amp, true);
+    assert_eq!(contents(&amp.read(Some(TransactionId(1)), TABLE.id)).unwrap().len(), 1505);
+    amp.change(TransactionId(3), &TABLE, Change::Clear).unwrap();
+    amp.commit_alone(TransactionId(3)).unwrap();
+    load(&amp, 0..4, |serial| serial);
+    amp.checkpoint().unwrap();
+    assert!(amp.export(TransactionId(1), &|_| true).all(|piece| piece.is_ok()));
+    drop(amp);
+    assert_eq!(serials(&open(directory.path()).unwrap()).unwrap(), [0, 1, 2, 3]);
+}

@@ -66,6 +66,10 @@ impl Disk for SpoolDisk {
             .map_or(Ok(()), |path| self.disk.remove(&path).map(|()| _ = lock(&self.files).remove(&path)))
     }
 
+    fn remove_directory(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     fn list(&self, _: &Path) -> io::Result<Vec<String>> {
         Err(ErrorKind::Unsupported.into())
     }

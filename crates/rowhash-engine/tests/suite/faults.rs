@@ -55,6 +55,10 @@ impl Disk for FaultyDisk {
         self.attempt()?.remove(path)
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        self.attempt()?.remove_directory(path)
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         self.attempt()?.list(directory)
     }

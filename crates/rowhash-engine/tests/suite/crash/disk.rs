@@ -275,6 +275,13 @@ impl Disk for MemoryDisk {
         self.name(|image| image.number(path).map(|_| image.rename(vec![(path.into(), None)])))
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        if !self.list(path)?.is_empty() {
+            return Err(ErrorKind::DirectoryNotEmpty.into());
+        }
+        self.name(|image| Ok(image.rename(vec![(path.into(), None)])))
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         let image = &self.state().image;
         if !image.is_directory(directory) {

@@ -56,6 +56,10 @@ impl Disk for Trap {
         DISK.remove(path)
     }
 
+    fn remove_directory(&self, path: &Path) -> io::Result<()> {
+        DISK.remove_directory(path)
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         DISK.list(directory)
     }
