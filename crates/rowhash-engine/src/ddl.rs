@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use rowhash_amp::Change;
 use rowhash_core::object::Notes;
 use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, Error, Lifetime, Result, TableDef, TableId};
@@ -16,7 +15,7 @@ use crate::objects::rights;
 use crate::snapshot::{CatalogChange, Table};
 use crate::statistics::Statistics;
 use crate::transaction::Transaction;
-use crate::write::reference;
+use crate::write::{reference, whole};
 use crate::{Activity, dml, write};
 
 /// The rows that a new table starts with, as bound and as optimized.
@@ -114,7 +113,7 @@ pub fn redefine(transaction: &Transaction, def: TableDef) {
 }
 
 pub fn clear(transaction: &Transaction, table: &Arc<TableDef>) -> Result<()> {
-    transaction.amp_map().amps().try_for_each(|amp| transaction.change(amp, table, Change::Clear))
+    whole::discard(transaction, table).map(drop)
 }
 
 /// The table must be locked.
@@ -122,4 +121,13 @@ pub fn remove(transaction: &Transaction, table: &Arc<TableDef>) -> Result<()> {
     clear(transaction, table)?;
     transaction.define(CatalogChange::Drop(table.id));
     Ok(())
+}
+
+/// Empties a table that has rows out of reach, by putting an empty one in its place. It counts the other rows.
+pub fn renew(transaction: &Transaction, old: &Arc<TableDef>) -> Result<u64> {
+    transaction.lock_definition(old)?;
+    let def = put(transaction, TableDef::clone(old), transaction.store().next_table());
+    let rows = whole::discard(transaction, old)?;
+    transaction.define(CatalogChange::Drop(old.id));
+    reference::require_no_orphans(transaction, &def, |_| true).map(|()| rows)
 }

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use self::deadlock::Deadlocks;
 use self::directory::{AMP_PREFIX, CATALOG};
 pub use self::directory::{SPOOL_PREFIX, require_database};
-pub use self::epoch::Epoch;
+pub use self::epoch::{Claim, Epoch, Guest};
 pub use self::maintenance::Maintenance;
 use crate::snapshot::{CatalogChange, Entry, Snapshot, Table};
 use crate::statistics::Statistics;

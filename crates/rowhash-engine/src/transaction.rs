@@ -11,7 +11,7 @@ mod catalog;
 mod locking;
 mod remote;
 mod rows;
-mod space;
+pub mod space;
 mod view;
 
 use std::collections::BTreeSet;
@@ -25,6 +25,7 @@ use rowhash_core::{AmpId, AmpMap, Lifetime, Result, TableDef, TableId};
 pub use self::catalog::StatementCatalog;
 use self::space::Charge;
 pub use self::space::Limit;
+pub use self::view::View;
 use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;

@@ -1,13 +1,21 @@
 //! Takes apart the rows of a statement's query, as [`rowhash_plan::Modify`] lays them out.
 
-use rowhash_amp::{LiveSegment, Segment};
+use rowhash_amp::LiveSegment;
 use rowhash_core::{AmpId, Code, Error, Result, RowAddress, Rows, Values, Vector, simd};
+use rowhash_exec::Storage;
 
 use super::Statement;
+use crate::transaction::View;
+use crate::write::held::{Held, Place, Viewed};
 use crate::write::identity;
 
 /// The shards that a statement's addresses refer to.
-pub type Shards<'a> = dyn Fn(AmpId) -> &'a [LiveSegment] + Sync + 'a;
+#[derive(Clone, Copy)]
+pub enum Shards<'a> {
+    /// A look-up's, and an empty one for an insert.
+    One(&'a [LiveSegment]),
+    Of(&'a View<'a>),
+}
 
 /// Stored rows of one segment that a statement updates or deletes.
 pub struct Matches {
@@ -20,7 +28,20 @@ pub struct Matches {
     pub values: Vec<Vector>,
 }
 
-impl Statement<'_> {
+impl<'a> Statement<'a> {
+    /// The segment at this position in an AMP's shard.
+    pub fn held(&self, shards: Shards<'a>, amp: AmpId, position: usize) -> Result<Held<'a>> {
+        let (transaction, table) = (self.transaction, &self.modify.table);
+        let place = match shards {
+            Shards::One(shard) => Place::Here(&shard[position]),
+            Shards::Of(view) => match transaction.far_node(table, amp)? {
+                None => Place::Here(&view.shard(table.id, amp)[position]),
+                Some(_) => Place::Far(Viewed { view: view.id(), position }),
+            },
+        };
+        Ok(Held { transaction, table, amp, place })
+    }
+
     /// The stored rows that `chunk` names, and the rows that it inserts if there are any.
     pub fn split(&self, chunk: Vec<Vector>) -> Result<(Vec<Matches>, Option<Vec<Vector>>)> {
         let (matches, mut inserted) = self.take_apart(chunk);
@@ -49,13 +70,14 @@ impl Statement<'_> {
     }
 
     /// Whole rows, with `values` in the assigned columns and the rest as `rows` of `segment` have them.
-    pub fn updated(&self, segment: &Segment, rows: &Rows, values: Vec<Vector>) -> Result<Vec<Vector>> {
-        let mut given = self.assigned().iter().zip(values).peekable();
-        let column = |position| match given.next_if(|&(&assigned, _)| assigned == position) {
-            Some((_, values)) => Ok(values),
-            None => segment.column(position).read(rows),
-        };
-        (0..self.modify.table.columns.len()).map(column).collect()
+    pub fn updated(&self, segment: &Held, rows: &[u32], values: Vec<Vector>) -> Result<Vec<Vector>> {
+        let (all, assigned) = (0..self.modify.table.columns.len(), self.assigned());
+        let others: Vec<_> =
+            all.clone().filter(|position| assigned.binary_search(position).is_err()).collect();
+        let (mut given, mut stored) = (values.into_iter(), segment.read(rows, &others)?.into_iter());
+        let next =
+            |position| if assigned.binary_search(&position).is_ok() { given.next() } else { stored.next() };
+        Ok(all.filter_map(next).collect())
     }
 
     /// The query has named a row again, which only a delete allows.

@@ -1,7 +1,6 @@
 //! Changes a few rows on the caller's thread. An update deletes a row and inserts its new version.
 
-use rowhash_amp::Change;
-use rowhash_core::{Result, Rows, Vector};
+use rowhash_core::{LockMode, Result, Vector};
 
 use super::affected::{Matches, Shards};
 use super::{Counts, Statement, concat};
@@ -9,10 +8,10 @@ use crate::write::index::Removal;
 use crate::{Loaded, write};
 
 /// `chunks` are all of the query's rows. The stored rows that they name are locked already.
-pub fn apply(
-    statement: Statement,
+pub fn apply<'a>(
+    statement: Statement<'a>,
     chunks: impl IntoIterator<Item = Vec<Vector>>,
-    shards: &Shards<'_>,
+    shards: Shards<'a>,
 ) -> Result<Counts> {
     let Statement { transaction, modify, constraints } = statement;
     let (mut old, mut new, mut moved) = (Vec::new(), Vec::new(), 0);
@@ -22,7 +21,7 @@ pub fn apply(
             old.extend(rows.iter().map(|&row| (amp, segment, row)));
             if !values.is_empty() {
                 moved += rows.len() as u64;
-                new.push(statement.updated(&shards(amp)[segment].segment, &Rows::List(rows), values)?);
+                new.push(statement.updated(&statement.held(shards, amp, segment)?, &rows, values)?);
             }
         }
         new.extend(inserted);
@@ -38,15 +37,19 @@ pub fn apply(
     for rows in old.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let (amp, segment, _) = rows[0];
         let (segment, rows) =
-            (shards(amp)[segment].segment.clone(), Vec::from_iter(rows.iter().map(|row| row.2)));
+            (statement.held(shards, amp, segment)?, Vec::from_iter(rows.iter().map(|row| row.2)));
         entries.note(&segment, &rows)?;
-        transaction.change(amp, &modify.table, Change::Delete { segment, rows })?;
+        segment.delete(rows)?;
     }
     entries.finish()?;
     let written = if new.is_empty() {
         Loaded::default()
     } else {
-        write::few(transaction, constraints, concat(modify, new), statement.duplicates())?
+        let lock = |hashes: &[u32]| match statement.makes_index_values() {
+            true => transaction.lock_rows(&modify.table, hashes, LockMode::Write),
+            false => Ok(()),
+        };
+        write::few::insert(transaction, constraints, concat(modify, new), statement.duplicates(), &lock)?
     };
     Ok(Statement::counts(old.len() as u64, moved, written))
 }

@@ -6,71 +6,68 @@
 //!
 //! Invariant: the values that wait fit the budget. Past it, rows move without waiting for the end.
 
-use std::sync::Mutex;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
-use rowhash_amp::{Change, LiveSegment, Segment};
-use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{AmpId, Layout, Result, Rows, TableKind, Vector, VectorBuilder, simd};
+use rowhash_core::{AmpId, Result, Rows, TableKind, Vector, VectorBuilder};
 
 use super::affected::{Matches, Shards, take};
 use super::{Counts, Statement};
 use crate::lock;
 use crate::statistics::Statistics;
-use crate::write::Writer;
+use crate::write::held::{Held, Updates};
 use crate::write::index::Removal;
-
-// Costs, in units of what it takes to rewrite one number or dictionary code: about 4 ns.
-const REWRITE_TEXT_COST: usize = 12;
-const REWRITE_FILE_COST: usize = 50_000;
-/// For each column of a row that moves, which is fetched out of order, packed, sorted and encoded.
-const MOVE_COST: usize = 32;
+use crate::write::{Writer, whole};
 
 pub struct Many<'a> {
     statement: Statement<'a>,
-    /// For each AMP, in the order of its shard.
-    targets: Vec<Vec<Target<'a>>>,
+    shards: Shards<'a>,
+    /// By AMP, and position in its shard.
+    targets: Mutex<BTreeMap<(AmpId, usize), Arc<Target<'a>>>>,
     writer: Writer<'a>,
     may_rewrite: bool,
     waiting_bytes: AtomicUsize,
 }
 
 struct Target<'a> {
-    amp: AmpId,
-    live: &'a LiveSegment,
+    segment: Held<'a>,
+    batch_rows: usize,
     named: Mutex<Named>,
 }
 
 #[derive(Default)]
 struct Named {
-    /// A bit for each row of the segment, once any is named.
+    /// A bit for each row of the segment, as far as the last that is named.
     bits: Vec<u64>,
     count: usize,
-    waiting: Updates,
+    waiting: Waiting,
 }
 
 /// Rows of one segment, in any order, with a value for each assigned column.
 #[derive(Default)]
-struct Updates {
+struct Waiting {
     rows: Vec<u32>,
     values: Vec<VectorBuilder>,
 }
 
-impl Updates {
+impl Waiting {
     fn bytes(&self) -> usize {
         size_of_val(&self.rows[..]) + self.values.iter().map(VectorBuilder::bytes).sum::<usize>()
     }
 
-    fn finish(self) -> (Vec<u32>, Vec<Vector>) {
-        (self.rows, self.values.into_iter().map(VectorBuilder::finish).collect())
+    fn finish(self, assigned: &[usize]) -> Updates {
+        let values = self.values.into_iter().map(VectorBuilder::finish).collect();
+        Updates { rows: self.rows, columns: assigned.into(), values }
     }
 }
 
 impl Named {
-    /// Says whether all of `rows` are new.
-    fn mark(&mut self, rows: &[u32], segment_rows: usize) -> bool {
-        self.bits.resize(segment_rows.div_ceil(64), 0);
+    /// Says whether all of `rows`, which ascend, are new.
+    fn mark(&mut self, rows: &[u32]) -> bool {
+        let words = rows.last().map_or(0, |&last| last as usize / 64 + 1);
+        self.bits.resize(words.max(self.bits.len()), 0);
         let mut added = 0;
         for &row in rows {
             let (word, bit) = (&mut self.bits[row as usize / 64], 1 << (row % 64));
@@ -96,18 +93,16 @@ impl Named {
 
 impl<'a> Many<'a> {
     /// `is_table_locked` says that the whole table was locked before `shards` were read.
-    pub fn new<'s: 'a>(statement: Statement<'a>, shards: &Shards<'s>, is_table_locked: bool) -> Self {
+    pub fn new(statement: Statement<'a>, shards: Shards<'a>, is_table_locked: bool) -> Self {
         let (database, table) = (statement.transaction.database(), &statement.modify.table);
-        let targets = statement.transaction.amp_map().amps().map(|amp| {
-            shards(amp).iter().map(|live| Target { amp, live, named: Mutex::default() }).collect()
-        });
         // Only the writer compares whole rows, and an untouched unique index already tells them apart.
         let compares_rows = table.kind != TableKind::Multiset && !table.primary_index.unique;
         let mut indexed = statement.constraints.indexes.iter().flat_map(|index| &index.columns);
         let assigns_entries = indexed.any(|position| statement.assigned().contains(position));
         Self {
             statement,
-            targets: targets.collect(),
+            shards,
+            targets: Mutex::default(),
             writer: Writer::new(database, statement.transaction, statement.constraints.clone()),
             may_rewrite: is_table_locked
                 && !statement.assigns_index()
@@ -125,10 +120,16 @@ impl<'a> Many<'a> {
         inserted.map_or(Ok(()), |columns| self.writer.append(columns))
     }
 
+    fn target(&self, amp: AmpId, position: usize) -> Result<Arc<Target<'a>>> {
+        let segment = self.statement.held(self.shards, amp, position)?;
+        let new = || Target { segment, batch_rows: segment.batch_rows(), named: Mutex::default() }.into();
+        Ok(lock(&self.targets).entry((amp, position)).or_insert_with(new).clone())
+    }
+
     fn note(&self, Matches { amp, segment, rows, values }: Matches) -> Result<()> {
-        let target = &self.targets[amp.index()][segment];
+        let target = &self.target(amp, segment)?;
         let mut named = lock(&target.named);
-        if !named.mark(&rows, target.live.segment.len()) {
+        if !named.mark(&rows) {
             self.statement.allow_repeat()?;
         }
         if values.is_empty() {
@@ -144,62 +145,33 @@ impl<'a> Many<'a> {
         waiting.values.iter_mut().zip(&values).for_each(|(all, more)| all.append(more));
         let added = waiting.bytes() - before;
         let has_room = self.waiting_bytes.fetch_add(added, Relaxed) + added <= self.writer.spare_bytes();
-        if has_room && (self.may_rewrite || waiting.rows.len() < BATCH_ROWS) {
+        if has_room && (self.may_rewrite || waiting.rows.len() < target.batch_rows) {
             return Ok(());
         }
-        let updates = std::mem::take(waiting);
+        let waiting = std::mem::take(waiting);
         drop(named);
-        self.waiting_bytes.fetch_sub(updates.bytes(), Relaxed);
-        self.move_rows(target, updates)
+        self.waiting_bytes.fetch_sub(waiting.bytes(), Relaxed);
+        self.move_rows(target, &waiting.finish(self.statement.assigned()))
     }
 
-    fn move_rows(&self, target: &Target, updates: Updates) -> Result<()> {
-        let (rows, values) = updates.finish();
-        rows.chunks(BATCH_ROWS).zip((0..).step_by(BATCH_ROWS)).try_for_each(|(rows, start)| {
-            let values = take(&values, &Rows::Range(start..start + rows.len() as u32));
-            self.writer.append(self.statement.updated(
-                &target.live.segment,
-                &Rows::List(rows.to_vec()),
-                values,
-            )?)
+    fn move_rows(&self, target: &Target, Updates { rows, values, .. }: &Updates) -> Result<()> {
+        rows.chunks(target.batch_rows).zip((0..).step_by(target.batch_rows)).try_for_each(|(rows, start)| {
+            let values = take(values, &Rows::Range(start..start + rows.len() as u32));
+            self.writer.append(self.statement.updated(&target.segment, rows, values)?)
         })
     }
 
-    fn is_worth_rewriting(&self, segment: &Segment, updated_rows: usize) -> Result<bool> {
-        let columns = &self.statement.modify.table.columns;
-        let mut cost = REWRITE_FILE_COST;
-        for &position in self.statement.assigned() {
-            let is_text = columns[position].data_type.layout() == Layout::Text;
-            let is_plain_text = is_text && segment.column(position).dictionary()?.is_none();
-            cost += segment.len() * if is_plain_text { REWRITE_TEXT_COST } else { 1 };
-        }
-        Ok(cost <= updated_rows * columns.len() * MOVE_COST)
-    }
-
-    fn rewrite(&self, target: &Target, updates: Updates) -> Result<Change> {
+    /// Says whether that was worth doing.
+    fn rewrite(&self, segment: &Held, updates: &Arc<Updates>) -> Result<bool> {
         let Statement { transaction, modify, constraints } = self.statement;
-        let (segment, assigned) = (&target.live.segment, self.statement.assigned());
-        let (rows, values) = updates.finish();
-        let given = || assigned.iter().copied().zip(&values);
-        constraints.check(given(), Some((segment, &rows)))?;
+        if !segment.rewrite(updates)? {
+            return Ok(false);
+        }
+        constraints.check_updates(segment, updates)?;
         let mut statistics = Statistics::empty(&modify.table);
-        statistics.add(&modify.table, given());
+        statistics.add(&modify.table, updates.columns.iter().copied().zip(&updates.values));
         transaction.note_statistics(modify.table.id, |all| all.merge(&statistics));
-
-        // Each row's place among the old values followed by the new.
-        let len = segment.len() as u32;
-        let mut places = simd::collect(0..len);
-        rows.iter().zip(len..).for_each(|(&row, place)| places[row as usize] = place);
-        let places = Rows::List(places);
-        let column = |(position, new): (usize, &Vector)| {
-            let old = segment.column(position).read(&Rows::Range(0..len))?;
-            let layout = modify.table.columns[position].data_type.layout();
-            Ok((position, VectorBuilder::concat(layout, [&old, new].into_iter()).take(&places)))
-        };
-        Ok(Change::Rewrite {
-            segment: target.live.clone(),
-            columns: given().map(column).collect::<Result<_>>()?,
-        })
+        Ok(true)
     }
 
     /// Makes the changes. Call it on the database's threads, with every new row's hash locked, and
@@ -207,28 +179,29 @@ impl<'a> Many<'a> {
     pub fn finish(self) -> Result<Counts> {
         let Statement { transaction, modify, constraints } = self.statement;
         let entries = Removal::new(transaction, constraints, true);
-        let touched: Vec<_> =
-            self.targets.iter().flatten().filter(|target| lock(&target.named).count > 0).collect();
+        let touched: Vec<_> = std::mem::take(&mut *lock(&self.targets)).into_values().collect();
         let (matched, moved) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let change = |target: &Target| {
+        let change = |target: &Arc<Target>| {
             transaction.context.watch.interrupt.check()?;
             let mut named = std::mem::take(&mut *lock(&target.named));
-            let (waiting, segment) = (std::mem::take(&mut named.waiting), &target.live.segment);
+            let updates = Arc::new(std::mem::take(&mut named.waiting).finish(self.statement.assigned()));
             matched.fetch_add(named.count, Relaxed);
-            let may_rewrite = self.may_rewrite && waiting.rows.len() == named.count;
-            let change = if may_rewrite && self.is_worth_rewriting(segment, named.count)? {
-                self.rewrite(target, waiting)?
-            } else {
-                moved.fetch_add(if self.statement.assigned().is_empty() { 0 } else { named.count }, Relaxed);
-                self.move_rows(target, waiting)?;
-                let rows = named.rows();
-                entries.note(segment, &rows)?;
-                Change::Delete { segment: segment.clone(), rows }
-            };
-            transaction.change(target.amp, &modify.table, change)
+            if self.may_rewrite
+                && updates.rows.len() == named.count
+                && self.rewrite(&target.segment, &updates)?
+            {
+                return Ok(());
+            }
+            moved.fetch_add(if self.statement.assigned().is_empty() { 0 } else { named.count }, Relaxed);
+            self.move_rows(target, &updates)?;
+            let rows = named.rows();
+            entries.note(&target.segment, &rows)?;
+            target.segment.delete(rows)
         };
-        transaction
-            .measuring(&modify.table, || touched.into_par_iter().with_max_len(1).try_for_each(change))?;
+        if !touched.is_empty() {
+            let change_all = || touched.par_iter().with_max_len(1).try_for_each(change);
+            whole::measuring(transaction, &modify.table, change_all)?;
+        }
         entries.finish()?;
         let written = self.writer.finish(transaction, self.statement.duplicates())?;
         Ok(Statement::counts(matched.into_inner() as u64, moved.into_inner() as u64, written))

@@ -15,16 +15,16 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use rowhash_amp::{Change, LiveSegment};
-use rowhash_core::{AmpId, Batch, LockMode, Result, Value, Vector, VectorBuilder};
-use rowhash_exec::{Lookup, Storage};
+use rowhash_core::{Batch, LockMode, Result, Value, Vector, VectorBuilder};
+use rowhash_exec::Lookup;
 use rowhash_expr::Evaluator;
 use rowhash_plan::{Matched, Modify, Program, RowSource, Verb};
 
+use self::affected::Shards;
 use self::many::Many;
 use crate::transaction::Transaction;
-use crate::write::{Constraints, Duplicates, reference};
-use crate::{Activity, Loaded, lock};
+use crate::write::{Constraints, Duplicates, reference, whole};
+use crate::{Activity, Loaded, ddl, lock, write};
 
 /// Runs a statement once. `program` is that of [`Modify::query`], its parameters still open.
 /// Like all that takes locks, call it outside the database's threads.
@@ -143,25 +143,22 @@ fn concat(modify: &Modify, mut batches: Vec<Vec<Vector>>) -> Vec<Vector> {
 impl Statement<'_> {
     fn insert(self, columns: Vec<Vector>) -> Result<Counts> {
         if columns[0].len() <= Modify::FEW_ROWS_MAX {
-            return few::apply(self, [columns], &|_| &[]);
+            return few::apply(self, [columns], Shards::One(&[]));
         }
         self.transaction.lock_table(&self.modify.table, LockMode::Write)?;
         self.constraints.lock_parents(self.transaction)?;
-        let many = Many::new(self, &|_| &[], true);
+        let many = Many::new(self, Shards::One(&[]), true);
         self.transaction.on_workers(move || many.push(columns).and_then(|()| many.finish()))
     }
 
     fn clear(self) -> Result<Counts> {
         let (transaction, table) = (self.transaction, &self.modify.table);
-        transaction.lock_table(table, LockMode::Write)?;
-        let mut matched = 0;
-        for amp in transaction.amp_map().amps() {
-            let rows: usize = transaction.shard(table.id, amp).iter().map(LiveSegment::len).sum();
-            if rows > 0 || !self.constraints.indexes.is_empty() {
-                transaction.change(amp, table, Change::Clear)?;
-            }
-            matched += rows as u64;
-        }
+        let matched = if whole::is_whole(transaction, table) {
+            transaction.lock_table(table, LockMode::Write)?;
+            whole::clear(transaction, table)?
+        } else {
+            ddl::renew(transaction, table)?
+        };
         Ok(Counts { matched, ..Counts::default() })
     }
 
@@ -169,10 +166,11 @@ impl Statement<'_> {
     fn look_up(self, lookup: &mut Lookup, parameters: &[Value]) -> Result<Option<Counts>> {
         let (hash, read) = (lookup.row_hash(parameters)?, lookup.table());
         let mode = if read.id == self.modify.table.id { LockMode::Write } else { LockMode::Read };
-        let amp = self.transaction.lock_row(read, hash, mode)?;
-        let shard = self.transaction.shard(read.id, amp);
+        let Some((amp, shard)) = write::few::look_up(self.transaction, read, hash, mode, None)? else {
+            return Ok(None);
+        };
         let found = lookup.run(hash, amp, &shard, parameters)?;
-        found.map(|rows| few::apply(self, [rows], &|_| &shard)).transpose()
+        found.map(|rows| few::apply(self, [rows], Shards::One(&shard))).transpose()
     }
 
     fn query(self, program: &Program, parameters: &[Value]) -> Result<Counts> {
@@ -184,8 +182,8 @@ impl Statement<'_> {
         };
         let view = self.transaction.view(&program, Some(table))?;
         let is_table_locked = program.tables().any(|access| access.row_hash().is_none());
-        let shards = |amp: AmpId| view.shard(table.id, amp);
-        let many = Many::new(self, &shards, is_table_locked);
+        let shards = Shards::Of(&view);
+        let many = Many::new(self, shards, is_table_locked);
 
         // The first chunks wait, in case they are all.
         let first = Mutex::new((0, Vec::new()));
@@ -201,7 +199,7 @@ impl Statement<'_> {
         view.run(&program, &sink)?;
         let (rows, chunks) = std::mem::take(&mut *lock(&first));
         if rows <= Modify::FEW_ROWS_MAX {
-            return few::apply(self, chunks, &shards);
+            return few::apply(self, chunks, shards);
         }
         if (self.makes_index_values() || !self.constraints.indexes.is_empty()) && !is_table_locked {
             self.transaction.lock_table(table, LockMode::Write)?;

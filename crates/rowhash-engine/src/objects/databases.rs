@@ -33,7 +33,7 @@ pub fn modify(transaction: &Transaction, def: &DatabaseDef, password: Option<&Se
     let snapshot = transaction.snapshot();
     let old = snapshot.database(&def.name).expect("it was there when the statement was bound");
     if let Some(perm) = def.perm.filter(|&perm| old.perm.is_none_or(|old| perm < old)) {
-        let used = transaction.perm_used(&def.name);
+        let used = transaction.perm_used(&def.name)?;
         if perm < used {
             let message = format!("the tables of \"{}\" already take {used} bytes", def.name);
             return Err(
@@ -121,7 +121,7 @@ fn take_space(
     }
     let (before, after) = (old.perm.unwrap_or(0), new.perm.unwrap_or(0));
     let Some(perm) = owner.perm.filter(|_| before != after) else { return Ok(()) };
-    let most = perm.saturating_sub(transaction.perm_used(&owner.name)).saturating_add(before);
+    let most = perm.saturating_sub(transaction.perm_used(&owner.name)?).saturating_add(before);
     if after > most {
         return refuse("PERM", most);
     }

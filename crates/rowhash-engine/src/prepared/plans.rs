@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use rowhash_amp::LiveSegment;
 use rowhash_core::object::MacroDef;
 use rowhash_core::{AmpMap, DataType, LockMode, Result, TableId, Value};
 use rowhash_exec::Lookup;
@@ -15,7 +14,7 @@ use rowhash_sql::ast::Statement;
 use super::shape::fit::Fit;
 use crate::statement::Plan;
 use crate::transaction::Transaction;
-use crate::{Reply, ResultSet, dml};
+use crate::{Reply, ResultSet, dml, write};
 
 /// Sets of parameter types. The one that has gone unused for longest makes way.
 const PLANS_MAX: usize = 16;
@@ -65,7 +64,7 @@ pub struct Kept {
 
 /// What is built for a plan's first execution and serves the rest.
 enum Runner {
-    Lookup { lookup: Box<Lookup>, empty: ResultSet },
+    Lookup { lookup: Box<Lookup>, columns: Vec<usize>, empty: ResultSet },
     Modify(Box<dml::Runner>),
     General,
 }
@@ -120,7 +119,9 @@ impl Kept {
             let sizes = tables.map(|access| (access.table.id, size(transaction, access.table.id))).collect();
             let runner = match (&plan.bound.action, lookup.zip(program)) {
                 (Action::Query(_), Some((lookup, program))) => {
-                    Runner::Lookup { lookup: lookup.into(), empty: ResultSet::of(program) }
+                    let read = program.tables().flat_map(|access| &access.columns);
+                    let columns = read.map(|&(_, position)| position).collect();
+                    Runner::Lookup { lookup: lookup.into(), columns, empty: ResultSet::of(program) }
                 }
                 (Action::Modify(modify), _) => Runner::Modify(dml::Runner::new(modify, program)?.into()),
                 _ => Runner::General,
@@ -171,12 +172,13 @@ impl Kept {
         }
         let Plan { bound, program, .. } = &self.plan;
         match (&mut self.runner, &bound.action) {
-            (Runner::Lookup { lookup, empty }, _) => {
+            (Runner::Lookup { lookup, columns, empty }, _) => {
                 transaction.start_statement(&bound.locking)?;
                 let hash = lookup.row_hash(parameters)?;
-                let amp = transaction.lock_row(lookup.table(), hash, LockMode::Read)?;
-                let shard = transaction.shard(lookup.table().id, amp);
-                let Some(found) = lookup.run(hash, amp, &shard, parameters)? else {
+                let rows =
+                    write::few::look_up(transaction, lookup.table(), hash, LockMode::Read, Some(columns))?;
+                let found = rows.map(|(amp, shard)| lookup.run(hash, amp, &shard, parameters));
+                let Some(found) = found.transpose()?.flatten() else {
                     return self.plan.start(transaction, parameters);
                 };
                 let chunks = if found[0].is_empty() { Vec::new() } else { vec![found] };
@@ -193,6 +195,5 @@ impl Kept {
 }
 
 fn size(transaction: &Transaction, table: TableId) -> usize {
-    let shards = transaction.shards(table);
-    shards.iter().flat_map(|shard| shard.iter()).map(LiveSegment::len).sum::<usize>().max(ROWS_MIN)
+    (transaction.estimated_rows(table) as usize).max(ROWS_MIN)
 }

@@ -50,7 +50,18 @@ impl Epoch {
     }
 }
 
-pub struct Guest {}
+pub struct Guest {
+    pub shelves: crate::write::Shelves,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Claim;
+
+impl Claim {
+    pub fn take(&self, _visit: &crate::remote::Visit) -> Result<Arc<Guest>> {
+        todo!()
+    }
+}
 
 impl Guest {
     /// With the transaction's changes.

@@ -5,13 +5,18 @@
 //! behind the account's back, which is why it is measured again before it refuses anything, and whenever
 //! commits have moved it by a small share of its limit. Nothing of it is stored.
 //!
+//! In a cluster each node keeps an account of the whole database. A node measures, and tells the others what it
+//! has added, before that passes its part of the same small share. So an account that is more than that share
+//! below its limit cannot have been filled by the others, and one that is nearer is measured for each write.
+//!
 //! Invariant: a measurement never runs between a commit's showing and its being booked.
 
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use foldhash::HashMap;
-use rowhash_amp::{AmpHandle, LiveSegment, Segment, TransactionId};
-use rowhash_core::{Lifetime, TableDef};
+use rowhash_amp::{AmpHandle, Change, LiveSegment, Segment, TransactionId};
+use rowhash_core::{Lifetime, Result, TableDef};
+use serde::{Deserialize, Serialize};
 
 use crate::lock;
 use crate::snapshot::name_key;
@@ -52,13 +57,48 @@ pub struct Space {
 #[derive(Default)]
 pub struct Account(Mutex<Balance>);
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Balance {
     /// `None` until it is first measured.
     committed: Option<u64>,
     churn: u64,
     /// What open transactions have added. What they have freed is nobody else's until they commit.
     reserved: u64,
+    /// Those under which it was measured.
+    terms: Terms,
+    /// What this node has added since it last told the others.
+    untold: u64,
+    /// All that the others have told of.
+    heard: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Terms {
+    pub limit: u64,
+    pub epoch: u64,
+    /// The other nodes that may be writing.
+    pub others: u64,
+}
+
+/// What changes have done at one AMP.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Footprint {
+    pub rows: u64,
+    /// Negative for rows that go.
+    pub bytes: i64,
+}
+
+impl Footprint {
+    /// Before the change is made. New segments were counted when they were written.
+    pub fn of(change: &Change, amp: &dyn AmpHandle, transaction: TransactionId, table: &TableDef) -> Self {
+        let (rows, freed) = match change {
+            Change::Insert(segments) => (segments.iter().map(|segment| segment.len()).sum(), 0),
+            Change::Delete { segment, rows } => (rows.len(), bytes_of_rows(segment, rows.len())),
+            Change::Rewrite { segment, .. } => (segment.len(), 0),
+            Change::Clear => (0, table_bytes(amp, Some(transaction), table)),
+        };
+        Self { rows: rows as u64, bytes: -(freed as i64) }
+    }
 }
 
 impl Space {
@@ -78,24 +118,47 @@ impl Space {
         self.gate.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The committed and reserved bytes, if they are more than `limit`. `measure` gives the committed ones.
-    pub fn excess(&self, account: &Account, limit: u64, measure: impl FnOnce() -> u64) -> Option<u64> {
-        let Balance { committed, churn, reserved } = *lock(&account.0);
-        if committed.is_some_and(|committed| committed + reserved <= limit) && churn <= limit / CHURN_SHARE {
-            return None;
+    /// The committed and reserved bytes, if they are more than the limit. `measure` is given what the other nodes
+    /// must be told, and gives all but what this one has reserved.
+    pub fn excess(
+        &self,
+        account: &Account,
+        terms: Terms,
+        measure: impl FnOnce(u64) -> Result<u64>,
+    ) -> Result<Option<u64>> {
+        let (Terms { limit, others, .. }, known) = (terms, *lock(&account.0));
+        let share = limit / CHURN_SHARE;
+        let room = if others > 0 { limit - share } else { limit };
+        if known.committed.is_some_and(|committed| committed + known.reserved <= room)
+            && known.terms == terms
+            && known.churn.max(known.untold.saturating_mul(others)) <= share
+        {
+            return Ok(None);
         }
         let _alone = self.gate.write().unwrap_or_else(PoisonError::into_inner);
-        let (committed, mut balance) = (measure(), lock(&account.0));
-        (balance.committed, balance.churn) = (Some(committed), 0);
-        Some(committed + balance.reserved).filter(|&bytes| bytes > limit)
+        let before = *lock(&account.0);
+        let (measured, mut balance) = (measure(before.untold)?, lock(&account.0));
+        balance.committed = Some(measured + (balance.heard - before.heard));
+        (balance.churn, balance.terms, balance.untold) = (0, terms, balance.untold - before.untold);
+        Ok(Some(measured + balance.reserved).filter(|&bytes| bytes > limit))
     }
 }
 
 impl Account {
+    /// Another node has added `bytes`. Gives what is reserved here.
+    pub fn hear(&self, bytes: u64) -> u64 {
+        let mut balance = lock(&self.0);
+        balance.heard += bytes;
+        balance.committed = balance.committed.map(|committed| committed + bytes);
+        balance.reserved
+    }
+
     /// A transaction's net change has gone from `before` to `after`.
     pub fn reserve(&self, before: i64, after: i64) {
         let mut balance = lock(&self.0);
-        balance.reserved = balance.reserved.saturating_add_signed(after.max(0) - before.max(0));
+        let grown = after.max(0) - before.max(0);
+        balance.reserved = balance.reserved.saturating_add_signed(grown);
+        balance.untold += grown.max(0) as u64;
     }
 
     /// A transaction has committed `net`, by changes whose sizes add up to `gross`.

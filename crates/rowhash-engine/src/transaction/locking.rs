@@ -48,6 +48,25 @@ impl Transaction {
         Ok(self.amp_map().amp_of(RowHash(hash)))
     }
 
+    pub fn lock_rows(&self, table: &Arc<TableDef>, hashes: &[u32], mode: LockMode) -> Result<()> {
+        hashes.iter().try_for_each(|&hash| self.lock_row(table, hash, mode).map(drop))
+    }
+
+    pub fn lock_keys(&self, table: &Arc<TableDef>, hashes: &[u32]) -> Result<()> {
+        hashes.iter().try_for_each(|&hash| self.lock_key(table, Some(hash)))
+    }
+
+    pub fn ask_locked<R: crate::remote::Request>(
+        &self,
+        _node: rowhash_core::NodeId,
+        _table: &Arc<TableDef>,
+        _hashes: &[u32],
+        _mode: LockMode,
+        _request: impl FnOnce(crate::store::Claim) -> R,
+    ) -> Result<R::Reply> {
+        todo!()
+    }
+
     /// READ on a row hash or a whole table, for a foreign key. No modifier lowers it.
     pub fn lock_key(&self, table: &Arc<TableDef>, hash: Option<u32>) -> Result<()> {
         self.lock_as(LockNeed { table, hash, mode: LockMode::Read }, LockMode::Read, self.has_nowait())

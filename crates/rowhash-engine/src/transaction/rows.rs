@@ -6,7 +6,7 @@ use rowhash_amp::{AmpHandle, Change, Shard};
 use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
 
 use super::Transaction;
-use crate::store::space::{bytes_of_rows, table_bytes};
+use crate::store::space::Footprint;
 
 impl Transaction {
     /// The AMP that makes this table's segments.
@@ -25,24 +25,20 @@ impl Transaction {
         }
     }
 
-    /// The rows that change must be locked for WRITE. New segments come from [`Self::write_segment`], and a
-    /// rewrite belongs within [`Self::measuring`].
+    /// The AMP must be on this node, and the rows that change locked for WRITE. New segments come from
+    /// [`Self::write_segment`], and a rewrite belongs within [`crate::write::whole::measuring`].
     pub fn change(&self, amp: AmpId, table: &Arc<TableDef>, change: Change) -> Result<()> {
         let handle = self.amp(table, amp)?;
-        let (rows, freed) = match &change {
-            Change::Insert(segments) => (segments.iter().map(|segment| segment.len()).sum(), 0),
-            Change::Delete { segment, rows } => (rows.len(), bytes_of_rows(segment, rows.len())),
-            Change::Rewrite { segment, .. } => (segment.len(), 0),
-            Change::Clear => (0, table_bytes(handle, Some(self.id), table)),
-        };
-        self.context.watch.note_changed(amp, rows as u64);
-        if freed > 0 {
-            self.charge(table, -(freed as i64))?;
-        }
+        self.book(amp, table, Footprint::of(&change, handle, self.id, table))?;
         self.note_change(amp, table, matches!(change, Change::Clear));
-        if matches!(change, Change::Rewrite { .. }) {
-            self.snapshot().tables[&table.id].estimates.forget_sample();
-        }
         handle.change(self.id, table, change)
+    }
+
+    /// Counts what has been done at an AMP of any node, if there is room for it.
+    pub fn book(&self, amp: AmpId, table: &TableDef, Footprint { rows, bytes }: Footprint) -> Result<()> {
+        if rows > 0 {
+            self.context.watch.note_changed(amp, rows);
+        }
+        if bytes == 0 { Ok(()) } else { self.charge(table, bytes) }
     }
 }

@@ -6,12 +6,15 @@
 use std::sync::Arc;
 
 use rowhash_amp::Segment;
-use rowhash_core::{AmpId, Code, Error, Result, TableDef, Vector};
+use rowhash_core::{AmpId, Code, Error, NodeId, Result, TableDef, Vector};
 use rowhash_plan::Object;
+use serde::{Deserialize, Serialize};
 
 use super::Transaction;
 use crate::lock;
-use crate::store::space::{Account, Kind, table_bytes};
+use crate::remote::{Request, Visit};
+use crate::store::space::{Account, Kind, Terms, table_bytes};
+use crate::store::{Epoch, Store};
 
 /// What one transaction has done to one account. Dropping it gives back what was not booked.
 pub(super) struct Charge {
@@ -70,19 +73,9 @@ impl Transaction {
         self.charge(table, segment.bytes() as i64).map(|()| segment)
     }
 
-    /// Does `work`, and charges for whatever it has added to the table without saying so.
-    pub fn measuring(&self, table: &TableDef, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.limit(table).is_none() {
-            return work();
-        }
-        let unaccounted = || -> Result<i64> {
-            let amps = self.amp_map().amps();
-            let bytes = amps.map(|amp| Ok(table_bytes(self.amp(table, amp)?, Some(self.id), table)));
-            Ok(bytes.sum::<Result<u64>>()? as i64 - self.with_charge(table, |charge| charge.net))
-        };
-        let before = unaccounted()?;
-        work()?;
-        self.charge(table, unaccounted()? - before)
+    /// Its net change to the account that the table counts against.
+    pub fn charged(&self, table: &TableDef) -> i64 {
+        self.with_charge(table, |charge| charge.net)
     }
 
     /// Refuses a new table in a database that has no PERM.
@@ -95,15 +88,20 @@ impl Transaction {
         }
     }
 
-    /// The committed bytes of a database's tables.
-    pub fn perm_used(&self, database: &str) -> u64 {
-        let (store, mut bytes) = (self.store(), 0);
-        for object in store.snapshot().objects(database) {
-            if let Object::Table(table) = object {
-                bytes += self.epoch.amps().map(|(_, amp)| table_bytes(amp, None, table)).sum::<u64>();
-            }
-        }
-        bytes
+    /// The committed bytes of a database's tables, on all the nodes that are up.
+    pub fn perm_used(&self, database: &str) -> Result<u64> {
+        let weigh = || Weigh { database: database.into() };
+        let far: u64 = self.ask_others(weigh)?.into_iter().sum();
+        Ok(far + weigh_here(self.store(), &self.epoch, database))
+    }
+
+    fn others(&self) -> impl Iterator<Item = NodeId> {
+        self.epoch.topology.up().filter(|&node| node != self.epoch.node)
+    }
+
+    fn ask_others<R: Request>(&self, request: impl Fn() -> R) -> Result<Vec<R::Reply>> {
+        let requests: Vec<_> = self.others().map(|node| (node, request())).collect();
+        if requests.is_empty() { Ok(Vec::new()) } else { self.ask_all(requests) }
     }
 
     /// What the table's rows count against, if there is any limit to them.
@@ -121,7 +119,7 @@ impl Transaction {
     }
 
     /// `bytes` is negative for rows that go.
-    pub(super) fn charge(&self, table: &TableDef, bytes: i64) -> Result<()> {
+    pub fn charge(&self, table: &TableDef, bytes: i64) -> Result<()> {
         let grown = self.with_charge(table, |charge| {
             charge.account.reserve(charge.net, charge.net + bytes);
             (charge.net, charge.gross) = (charge.net + bytes, charge.gross + bytes.unsigned_abs());
@@ -130,11 +128,17 @@ impl Transaction {
         let Some((account, limit)) = grown.and_then(|account| Some((account, self.limit(table)?))) else {
             return Ok(());
         };
-        let measure = || match limit.kind {
-            Kind::Perm => self.perm_used(&limit.owner),
-            kind => self.database.temporary_bytes(&limit.owner, kind).iter().sum(),
+        let measure = |grown| match limit.kind {
+            // In this order, a commit that falls between the two is counted twice and not missed.
+            Kind::Perm => {
+                let reserved = self.ask_others(|| Tell { database: limit.owner.clone(), grown })?;
+                Ok(reserved.into_iter().sum::<u64>() + self.perm_used(&limit.owner)?)
+            }
+            kind => Ok(self.database.temporary_bytes(&limit.owner, kind).iter().sum()),
         };
-        self.store().space.excess(&account, limit.bytes, measure).map_or(Ok(()), |needed| {
+        let others = if limit.kind == Kind::Perm { self.others().count() as u64 } else { 0 };
+        let terms = Terms { limit: limit.bytes, epoch: self.epoch.topology.epoch, others };
+        self.store().space.excess(&account, terms, measure)?.map_or(Ok(()), |needed| {
             Err(limit.exceeded(format!("Writing to table \"{}\" takes it to {needed} or more.", table.name)))
         })
     }
@@ -151,5 +155,43 @@ impl Transaction {
 
     fn payer<'a>(&'a self, table: &'a TableDef) -> &'a str {
         if Kind::of(table) == Kind::Perm { &table.database } else { &self.session().user }
+    }
+}
+
+fn weigh_here(store: &Store, epoch: &Epoch, database: &str) -> u64 {
+    let bytes = |object: &Object| match object {
+        Object::Table(table) => epoch.amps().map(|(_, amp)| table_bytes(amp, None, table)).sum(),
+        _ => 0,
+    };
+    store.snapshot().objects(database).map(bytes).sum()
+}
+
+/// Asks for the committed bytes of a database on a node's AMPs.
+#[derive(Serialize, Deserialize)]
+pub struct Weigh {
+    database: String,
+}
+
+impl Request for Weigh {
+    type Reply = u64;
+
+    fn serve(self, visit: &Visit) -> Result<u64> {
+        Ok(weigh_here(visit.database.store(), &visit.epoch, &self.database))
+    }
+}
+
+/// Says how much the sender has added to a database since it last said, and asks what the node's own open
+/// transactions have.
+#[derive(Serialize, Deserialize)]
+pub struct Tell {
+    database: String,
+    grown: u64,
+}
+
+impl Request for Tell {
+    type Reply = u64;
+
+    fn serve(self, visit: &Visit) -> Result<u64> {
+        Ok(visit.database.store().space.account(Kind::Perm, &self.database).hear(self.grown))
     }
 }

@@ -1,17 +1,22 @@
 //! Rows with their row hashes: the unit that the writer passes around.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use rowhash_core::{AmpId, AmpMap, RowHash, Rows, Values, Vector, simd};
+use rowhash_core::vector::packed;
+use rowhash_core::{AmpId, AmpMap, RowHash, Rows, TableDef, TableMap, Values, Vector, VectorBuilder, simd};
+use serde::{Deserialize, Serialize};
 
+#[derive(Serialize, Deserialize)]
 pub struct Chunk {
+    #[serde(with = "packed")]
     pub hashes: Vec<u32>,
     pub columns: Vec<Vector>,
 }
 
 /// A row's AMP and then its hash. All of a table's rows in this order are each AMP's in its own.
 #[inline(always)]
-fn place(map: &AmpMap, hash: u32) -> u64 {
+fn place(map: &TableMap, hash: u32) -> u64 {
     u64::from(map.amp_of(RowHash(hash)).0) << u32::BITS | u64::from(hash)
 }
 
@@ -29,6 +34,14 @@ pub fn fixed_bytes(rows: usize, columns: usize) -> usize {
 }
 
 impl Chunk {
+    pub fn concat(table: &TableDef, chunks: &[Arc<Self>]) -> Self {
+        let layouts = table.columns.iter().map(|column| column.data_type.layout()).enumerate();
+        let column =
+            |(at, layout): (usize, _)| VectorBuilder::concat(layout, chunks.iter().map(|it| &it.columns[at]));
+        let hashes = chunks.iter().flat_map(|chunk| &chunk.hashes).copied().collect();
+        Self { hashes, columns: layouts.map(column).collect() }
+    }
+
     pub fn len(&self) -> usize {
         self.hashes.len()
     }
@@ -42,11 +55,11 @@ impl Chunk {
         fixed_bytes(self.len(), self.columns.len()) + text.sum::<usize>()
     }
 
-    pub fn places(&self, map: &AmpMap) -> Vec<u64> {
+    pub fn places(&self, map: &TableMap) -> Vec<u64> {
         self.hashes.iter().map(|&hash| place(map, hash)).collect()
     }
 
-    fn take(&self, rows: &Rows) -> Self {
+    pub fn take(&self, rows: &Rows) -> Self {
         Self {
             hashes: rows.take(&self.hashes),
             columns: self.columns.iter().map(|column| column.take(rows)).collect(),
@@ -66,7 +79,7 @@ impl Chunk {
     }
 
     /// Each AMP's rows in row-hash order. Rows with one hash keep their order.
-    pub fn sort(self, map: &AmpMap) -> Vec<(AmpId, Self)> {
+    pub fn sort(self, map: &TableMap) -> Vec<(AmpId, Self)> {
         if let [hash] = self.hashes[..] {
             return vec![(map.amp_of(RowHash(hash)), self)];
         }

@@ -2,9 +2,9 @@
 //!
 //! Invariant: a row breaks a CHECK only if the condition is false, not if it is unknown.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use rowhash_amp::Segment;
 use rowhash_core::hash::RowHasher;
 use rowhash_core::table::Reference;
 use rowhash_core::{
@@ -14,8 +14,9 @@ use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::{Catalog, Matched, Modify};
 
 use super::chunk::Chunk;
+use super::held::{Held, Updates};
 use super::index::Index;
-use super::reference;
+use super::{pages, reference};
 use crate::lock;
 use crate::transaction::Transaction;
 
@@ -101,19 +102,29 @@ impl Constraints {
             let message = format!("the rows do not have the columns of table \"{}\"", table.name);
             return Err(Error::new(Code::BadInput, message));
         }
-        self.check(columns.iter().enumerate(), None)?;
+        self.check(columns.iter().enumerate())?;
         let index = table.primary_index.columns.iter();
         let key: Vec<_> = index.clone().map(|&position| &columns[position]).collect();
         let hashes = RowHasher::new(index.map(|&position| table.columns[position].data_type)).hash(&key);
         Ok(Chunk { hashes, columns })
     }
 
-    /// Checks rows with the `given` columns, at least one, and any others as they are `stored`.
-    pub fn check<'a>(
-        &self,
-        given: impl Iterator<Item = (usize, &'a Vector)> + Clone,
-        stored: Option<(&'a Segment, &[u32])>,
-    ) -> Result<()> {
+    /// Checks stored rows as `updates` leave them.
+    pub fn check_updates(&self, segment: &Held, Updates { rows, columns, values }: &Updates) -> Result<()> {
+        let used = self.checks.iter().flat_map(|check| check.condition.columns()).map(|id| id.0 as usize);
+        let others = Vec::from_iter(used.filter(|at| !columns.contains(at)).collect::<BTreeSet<_>>());
+        let step = pages::page_rows(&self.table, &others);
+        rows.chunks(step).zip((0..).step_by(step)).try_for_each(|(page, start)| {
+            let part = |all: &Vector| all.take(&Rows::Range(start..start + page.len() as u32));
+            let parts = (page.len() < rows.len()).then(|| Vec::from_iter(values.iter().map(part)));
+            let stored = segment.read(page, &others)?;
+            let given = columns.iter().copied().zip(parts.as_ref().unwrap_or(values));
+            self.check(given.chain(others.iter().copied().zip(&stored)))
+        })
+    }
+
+    /// Checks rows by the `given` columns: at least one, and all that the conditions use.
+    fn check<'a>(&self, given: impl Iterator<Item = (usize, &'a Vector)> + Clone) -> Result<()> {
         let TableDef { name: table, columns, .. } = &*self.table;
         let first_null = given
             .clone()
@@ -137,10 +148,6 @@ impl Constraints {
         let len = given.clone().next().map_or(0, |(_, vector)| vector.len());
         let mut batch = Batch::new(len);
         batch.add_unread(given.clone().map(|(at, vector)| (id(at), vector as &dyn Source)), Rows::all(len));
-        if let Some((segment, rows)) = stored {
-            let others = (0..columns.len()).filter(|&at| given.clone().all(|(position, _)| position != at));
-            batch.add_unread(others.map(|at| (id(at), segment.column(at))), Rows::List(rows.to_vec()));
-        }
         for check in self.checks.iter() {
             if let Some(row) = check.first_false(&mut batch)? {
                 let fault =

@@ -8,21 +8,21 @@
 //!
 //! Invariant: at the end of a statement, each live row has exactly one entry in each subtable.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-use rowhash_amp::{Change, LiveSegment, Segment, SegmentId};
+use rowhash_amp::{Change, LiveSegment, Segment};
 use rowhash_core::{AmpId, Code, Error, LockMode, Result, Rows, TableDef, Vector, simd};
+use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
+use super::courier::{Courier, Effect, Errand, Site};
+use super::held::Held;
+use super::pages::{self, PAGE_ROWS_MAX, Pages, ROW_HASH, hash_column};
 use super::unique::{Duplicates, Uniqueness};
-use super::{Constraints, Writer};
+use super::{Constraints, Writer, few, whole};
 use crate::lock;
 use crate::transaction::Transaction;
-
-/// How many rows of a segment become entries at a time.
-const STEP_ROWS: usize = 1 << 15;
 
 #[derive(Clone)]
 pub struct Index {
@@ -43,25 +43,23 @@ impl Index {
         })
     }
 
-    fn lock(&self, transaction: &Transaction, hash: u32) -> Result<()> {
-        transaction.lock_row(&self.table, entry_lock(hash, self.number), LockMode::Write).map(drop)
+    fn lock(&self, transaction: &Transaction, hashes: &[u32]) -> Result<()> {
+        let locks = simd::map(hashes, |hash| entry_lock(hash, self.number));
+        transaction.lock_rows(&self.table, &locks, LockMode::Write)
     }
 
     /// Locks and adds the entries of a few rows that have just been stored.
     pub(super) fn add_few(&self, transaction: &Transaction, rows: &Chunk) -> Result<()> {
         let key = self.columns.iter().map(|&position| rows.columns[position].clone());
         let entries = key.chain([hash_column(&rows.hashes)]).collect();
-        let lock = |hash| self.lock(transaction, hash);
-        super::store_few(transaction, &self.subtable, entries, Duplicates::Refused, &lock).map(drop)
+        let lock = |hashes: &[u32]| self.lock(transaction, hashes);
+        few::insert(transaction, &self.subtable, entries, Duplicates::Refused, &lock).map(drop)
     }
 
-    /// Adds the entries of all the rows of `segments`. Call it on the database's threads, with the table
-    /// locked.
-    pub(super) fn add_all(&self, transaction: &Transaction, segments: &[LiveSegment]) -> Result<()> {
+    /// Adds the entries of stored rows. Call it on the database's threads, with the table locked.
+    pub(super) fn add_all(&self, transaction: &Transaction, rows: &Pages) -> Result<()> {
         let writer = Writer::new(transaction.database(), transaction, self.subtable.clone());
-        segments.par_iter().try_for_each(|live| {
-            live_rows(live).try_for_each(|rows| writer.append(entries(&self.columns, &live.segment, &rows)?))
-        })?;
+        rows.for_each(&entry_columns(&self.columns), |entries| writer.append(entries))?;
         writer.finish(transaction, Duplicates::Refused).map(drop)
     }
 }
@@ -73,87 +71,122 @@ pub(super) fn entry_lock(hash: u32, index_number: u16) -> u32 {
 }
 
 /// The live rows of a segment, some at a time.
-pub fn live_rows(LiveSegment { segment, deleted }: &LiveSegment) -> impl Iterator<Item = Rows> {
-    let steps = (0..segment.len()).step_by(STEP_ROWS).map(move |start| {
-        let rows = Rows::Range(start as u32..segment.len().min(start + STEP_ROWS) as u32);
-        deleted.as_ref().map(|marks| Rows::List(marks.keep_live(&rows))).unwrap_or(rows)
-    });
-    steps.filter(|rows| !rows.is_empty())
+pub fn live_rows(live: &LiveSegment) -> impl Iterator<Item = Rows> {
+    let len = live.segment.len();
+    let step = move |start: usize| live.live_rows(start as u32..len.min(start + PAGE_ROWS_MAX) as u32);
+    (0..len).step_by(PAGE_ROWS_MAX).map(step).filter(|rows| !rows.is_empty())
 }
 
 /// What an index on `columns` holds for stored rows.
 pub fn entries(columns: &[usize], segment: &Segment, rows: &Rows) -> Result<Vec<Vector>> {
-    let key = columns.iter().map(|&position| segment.column(position).read(rows));
-    key.chain([Ok(hash_column(&segment.hashes()?.read(rows)))]).collect()
+    pages::read(segment, rows, &entry_columns(columns))
 }
 
-fn hash_column(hashes: &[u32]) -> Vector {
-    Vector::ints(simd::map(hashes, i64::from))
+fn entry_columns(columns: &[usize]) -> Vec<usize> {
+    [columns, &[ROW_HASH]].concat()
 }
 
 /// The entries of the rows that one statement deletes. Any thread may note some.
 pub struct Removal<'a> {
-    transaction: &'a Transaction,
-    indexes: &'a [Index],
+    /// With the AMPs at which entries wait to be deleted.
+    indexes: Vec<(&'a Index, Courier<'a>, Mutex<BTreeSet<AmpId>>)>,
     is_table_locked: bool,
-    /// By the index's place in `indexes`, and by where they lie.
-    found: Mutex<BTreeMap<(usize, AmpId, SegmentId), Found>>,
-}
-
-struct Found {
-    segment: Arc<Segment>,
-    rows: Vec<u32>,
 }
 
 impl<'a> Removal<'a> {
     /// Unless the table is locked, noting takes locks, and so belongs on the caller's thread.
     pub fn new(transaction: &'a Transaction, constraints: &'a Constraints, is_table_locked: bool) -> Self {
-        Self { transaction, indexes: &constraints.indexes, is_table_locked, found: Mutex::default() }
+        let of =
+            |index: &'a Index| (index, Courier::new(transaction, &index.subtable.table), Mutex::default());
+        Self { indexes: constraints.indexes.iter().map(of).collect(), is_table_locked }
     }
 
     /// Finds the entries of `rows`, none of which has been noted before.
-    pub fn note(&self, segment: &Segment, rows: &[u32]) -> Result<()> {
-        for (place, index) in self.indexes.iter().enumerate() {
-            let entries = entries(&index.columns, segment, &Rows::List(rows.to_vec()))?;
-            for (amp, chunk) in index.subtable.admit(entries)?.sort(self.transaction.amp_map()) {
-                self.find(place, amp, &chunk)?;
+    pub fn note(&self, segment: &Held, rows: &[u32]) -> Result<()> {
+        for (index, courier, waiting) in &self.indexes {
+            let (transaction, columns) = (courier.transaction, entry_columns(&index.columns));
+            for rows in rows.chunks(pages::page_rows(&index.table, &columns)) {
+                let entries = index.subtable.admit(segment.read(rows, &columns)?)?;
+                let (sorted, mut found) = (entries.sort(&transaction.amp_map().of(courier.table)), 0);
+                let count = |_, count| found += count;
+                // Many entries wait, so that each of the index's segments is marked only once.
+                if self.is_table_locked {
+                    lock(waiting).extend(sorted.iter().map(|(amp, _)| *amp));
+                    courier.send_each(sorted.into_iter().map(|(amp, it)| (amp, Doom(it))), count)?;
+                } else {
+                    sorted.iter().try_for_each(|(_, entries)| index.lock(transaction, &entries.hashes))?;
+                    courier.send_each(sorted.into_iter().map(|(amp, it)| (amp, Discard(Some(it)))), count)?;
+                }
+                if found != rows.len() {
+                    return Err(mismatch(&index.table, index.number));
+                }
             }
         }
         Ok(())
     }
 
-    fn find(&self, place: usize, amp: AmpId, entries: &Chunk) -> Result<()> {
-        let (index, transaction) = (&self.indexes[place], self.transaction);
-        if !self.is_table_locked {
-            entries.hashes.iter().try_for_each(|&hash| index.lock(transaction, hash))?;
-        }
-        let subtable = &index.subtable.table;
-        let rule = Uniqueness::of(subtable, Duplicates::Refused).expect("a subtable has a unique index");
-        let (check, mut count) = (rule.check(entries)?, 0);
-        for live in transaction.shard(subtable.id, amp).iter() {
-            let rows = check.equal_rows_of(live)?;
-            if !rows.is_empty() {
-                count += rows.len();
-                let mut found = lock(&self.found);
-                let new = || Found { segment: live.segment.clone(), rows: Vec::new() };
-                found.entry((place, amp, live.segment.id())).or_insert_with(new).rows.extend(rows);
-            }
-        }
-        if count == entries.len() { Ok(()) } else { Err(mismatch(&index.table, index.number)) }
-    }
-
-    /// Deletes them.
+    /// Deletes those that have waited.
     pub fn finish(self) -> Result<()> {
-        for ((place, amp, _), Found { segment, mut rows }) in std::mem::take(&mut *lock(&self.found)) {
-            rows.sort_unstable();
-            self.transaction.change(
-                amp,
-                &self.indexes[place].subtable.table,
-                Change::Delete { segment, rows },
-            )?;
-        }
-        Ok(())
+        self.indexes.into_iter().try_for_each(|(_, courier, waiting)| {
+            courier.send_each(lock(&waiting).iter().map(|&amp| (amp, Discard(None))), |_, _| ())?;
+            courier.finish()
+        })
     }
+}
+
+/// Shelves the stored entries that equal these, and counts them.
+#[derive(Serialize, Deserialize)]
+pub struct Doom(Chunk);
+
+impl Errand for Doom {
+    type Reply = usize;
+    const EFFECT: Effect = Effect::Shelves;
+
+    fn run(self, site: &Site) -> Result<usize> {
+        find(site, &self.0, |segment, rows| {
+            let new = || (segment.clone(), Vec::new());
+            site.with_shelf(|shelf| shelf.doomed.entry(segment.id()).or_insert_with(new).1.extend(rows));
+            Ok(())
+        })
+    }
+}
+
+/// Deletes the stored entries that equal these and counts them, or else deletes the shelved ones.
+#[derive(Serialize, Deserialize)]
+pub struct Discard(Option<Chunk>);
+
+impl Errand for Discard {
+    type Reply = usize;
+    const EFFECT: Effect = Effect::Changes;
+
+    fn run(self, site: &Site) -> Result<usize> {
+        let delete = |segment: &Arc<Segment>, mut rows: Vec<u32>| {
+            rows.sort_unstable();
+            site.change(Change::Delete { segment: segment.clone(), rows })
+        };
+        if let Some(entries) = &self.0 {
+            return find(site, entries, delete);
+        }
+        let doomed = site.with_shelf(|shelf| std::mem::take(&mut shelf.doomed));
+        doomed.into_values().try_for_each(|(segment, rows)| delete(&segment, rows)).map(|()| 0)
+    }
+}
+
+fn find(
+    site: &Site,
+    entries: &Chunk,
+    found: impl Fn(&Arc<Segment>, Vec<u32>) -> Result<()>,
+) -> Result<usize> {
+    let rule = Uniqueness::of(site.table, Duplicates::Refused).expect("a subtable has a unique index");
+    let (check, mut count) = (rule.check(entries)?, 0);
+    for live in site.shard().iter() {
+        let rows = check.equal_rows_of(live)?;
+        if !rows.is_empty() {
+            count += rows.len();
+            found(&live.segment, rows)?;
+        }
+    }
+    Ok(count)
 }
 
 pub fn mismatch(table: &TableDef, number: u16) -> Error {
@@ -168,12 +201,12 @@ pub fn reindex(transaction: &Transaction, old: &Arc<TableDef>, new: &Arc<TableDe
         let is_shared = |index: &Index| other.subtables().any(|(_, it)| it.id == index.subtable.table.id);
         Index::all_of(own).filter(|index| !is_shared(index)).collect::<Vec<_>>()
     };
-    for index in only_in(old, new) {
-        let mut amps = transaction.amp_map().amps();
-        amps.try_for_each(|amp| transaction.change(amp, &index.subtable.table, Change::Clear))?;
-    }
+    only_in(old, new)
+        .iter()
+        .try_for_each(|index| whole::clear(transaction, &index.subtable.table).map(drop))?;
     only_in(new, old).iter().try_for_each(|index| {
-        let segments = transaction.shards(new.id).concat();
-        transaction.on_workers(|| index.add_all(transaction, &segments))
+        let rows = Pages::of_table(transaction, new)?;
+        transaction.on_workers(|| index.add_all(transaction, &rows))?;
+        rows.finish()
     })
 }

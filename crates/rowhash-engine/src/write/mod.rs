@@ -4,12 +4,14 @@
 //! append   check NOT NULL and CHECK, hash                                 constraints
 //!          pack into partitions by (AMP, hash)                            partition, block, spool
 //! finish   join neighbouring partitions into groups of a segment's size   run
-//!          for each group: unpack, sort, check uniqueness, measure, write run, unique
+//!          for each group: unpack and sort                                 run
+//!          at its AMP: check uniqueness, measure, write                    stage, unique
 //!          write the stored rows' entries to each secondary index           index
 //!          find the parent of each foreign key                             reference
 //! ```
 //!
-//! A [`few`] rows are one group already, and skip the partitions.
+//! A [`few`] rows are one group already, and skip the partitions. Whatever touches an AMP's rows is an errand,
+//! which the [`courier`] runs here or on the node that has them.
 //!
 //! Invariant: a write adds one sorted run to each AMP. Its segments' hash ranges are disjoint,
 //! except that a hash with more rows than fit in memory has several segments to itself. Nothing is
@@ -19,21 +21,26 @@ mod block;
 mod budget;
 mod chunk;
 mod constraints;
+mod courier;
 mod dictionary;
+pub mod few;
+pub mod held;
 pub mod identity;
 pub mod index;
+mod pages;
 mod partition;
 pub mod reference;
 pub mod requests;
 mod run;
 mod shelf;
 mod spool;
+mod stage;
 mod unique;
+pub mod whole;
 
 use std::sync::{Arc, OnceLock};
 
-use rowhash_amp::Change;
-use rowhash_core::{AmpMap, Error, Interrupt, LockMode, Result, TableDef, Vector};
+use rowhash_core::{AmpMap, Error, Interrupt, Result, TableDef, Vector};
 
 use self::budget::Budget;
 pub use self::constraints::Constraints;
@@ -42,7 +49,6 @@ use self::partition::Partitioner;
 pub use self::shelf::Shelves;
 use self::spool::Spool;
 pub use self::unique::Duplicates;
-use self::unique::Uniqueness;
 use crate::transaction::Transaction;
 use crate::{Database, Loaded};
 
@@ -59,7 +65,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// `database` is that of `transaction`, which may move while the writer lives.
     pub fn new(database: &'a Database, transaction: &Transaction, constraints: Constraints) -> Self {
-        let (map, budget) = (transaction.amp_map().clone(), Budget::new(database));
+        let (map, budget) = (transaction.amp_map().clone(), Budget::new(transaction, &constraints.table));
         let (places, columns) = (0..=chunk::last_place(&map), constraints.table.columns.len());
         let spool = Spool::shared(database, budget).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
@@ -83,7 +89,7 @@ impl<'a> Writer<'a> {
     pub fn append(&self, columns: Vec<Vector>) -> Result<()> {
         let admitted = self.interrupt.check().and_then(|()| self.constraints.admit(columns));
         let appended = admitted.and_then(|chunk| {
-            let places = chunk.places(&self.map);
+            let places = chunk.places(&self.map.of(self.table()));
             self.partitioner.append(chunk, &places)
         });
         appended.map_err(|error| self.fail(error))
@@ -102,69 +108,10 @@ impl<'a> Writer<'a> {
             return Err(error);
         }
         let Constraints { table, indexes, references, .. } = &self.constraints;
-        let (loaded, segments) =
+        let (loaded, stored) =
             run::write(transaction, table, self.budget, duplicates, &self.partitioner.finish()?)?;
-        indexes.iter().try_for_each(|index| index.add_all(transaction, &segments))?;
-        references.iter().try_for_each(|it| reference::require_parents(transaction, table, it, &segments))?;
-        Ok(loaded)
+        indexes.iter().try_for_each(|index| index.add_all(transaction, &stored))?;
+        references.iter().try_for_each(|it| reference::require_parents(transaction, table, it, &stored))?;
+        stored.finish().map(|()| loaded)
     }
-}
-
-/// Locks, checks and inserts a few rows, on the caller's thread.
-pub fn few(
-    transaction: &Transaction,
-    constraints: &Constraints,
-    columns: Vec<Vector>,
-    duplicates: Duplicates,
-) -> Result<Loaded> {
-    let lock = |hash| transaction.lock_row(&constraints.table, hash, LockMode::Write).map(drop);
-    store_few(transaction, constraints, columns, duplicates, &lock)
-}
-
-fn store_few(
-    transaction: &Transaction,
-    constraints: &Constraints,
-    columns: Vec<Vector>,
-    duplicates: Duplicates,
-    lock: &dyn Fn(u32) -> Result<()>,
-) -> Result<Loaded> {
-    let table = &constraints.table;
-    let (rule, mut loaded) = (Uniqueness::of(table, duplicates), Loaded::default());
-    let mut stored = Vec::new();
-    for (amp, mut chunk) in constraints.admit(columns)?.sort(transaction.amp_map()) {
-        for hashes in chunk.hashes.chunk_by(u32::eq) {
-            lock(hashes[0])?;
-        }
-        if let Some(rule) = &rule {
-            let mut check = rule.check(&chunk)?;
-            check.against_shard(&transaction.shard(table.id, amp))?;
-            if let Some(keep) = check.finish() {
-                loaded.duplicates += (chunk.len() - keep.len()) as u64;
-                chunk = chunk.into_rows(&keep);
-            }
-        }
-        if chunk.len() > 0 {
-            loaded.rows += chunk.len() as u64;
-            let segment = transaction.write_segment(amp, table, &chunk.hashes, &chunk.columns)?;
-            transaction.change(amp, table, Change::Insert(vec![segment]))?;
-            if !table.id.is_subtable() {
-                transaction.note_statistics(table.id, |statistics| {
-                    statistics.add(table, chunk.columns.iter().enumerate())
-                });
-            }
-            if !(constraints.indexes.is_empty() && constraints.references.is_empty()) {
-                stored.push(chunk);
-            }
-        }
-    }
-    // Last, so that a repeated primary index or row is reported as such.
-    for index in constraints.indexes.iter() {
-        stored.iter().try_for_each(|rows| index.add_few(transaction, rows))?;
-    }
-    for key in constraints.references.iter() {
-        stored
-            .iter()
-            .try_for_each(|rows| reference::require_parents_of_few(transaction, table, key, rows))?;
-    }
-    Ok(loaded)
 }

@@ -8,15 +8,16 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-use rowhash_amp::LiveSegment;
 use rowhash_core::hash::RowHasher;
 use rowhash_core::table::{Enforcement, Reference};
-use rowhash_core::{Code, DataType, Error, Result, Rows, TableDef, Vector};
+use rowhash_core::{Code, DataType, Error, Result, Rows, TableDef, Vector, simd};
 use rowhash_plan::Object;
+use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
-use super::index::{entry_lock, live_rows};
+use super::courier::{Courier, Effect, Errand, Site};
+use super::index::entry_lock;
+use super::pages::Pages;
 use super::unique::{Duplicates, Uniqueness};
 use crate::snapshot::{Snapshot, same};
 use crate::statement::until_current;
@@ -94,42 +95,31 @@ impl<'a> Link<'a> {
         &self,
         transaction: &Transaction,
         key: Vec<Vector>,
-        lock: &dyn Fn(u32) -> Result<()>,
+        lock: &dyn Fn(&[u32]) -> Result<()>,
         code: Code,
     ) -> Result<()> {
         let probes = self.probes(key);
         if probes.len() == 0 {
             return Ok(());
         }
-        probes.hashes.iter().try_for_each(|&hash| lock(hash))?;
-        let rule =
-            Uniqueness::of(&self.keys, Duplicates::Refused).expect("a parent key is unique").dropping();
-        for (amp, probes) in probes.sort(transaction.amp_map()) {
-            // What a SET table would keep of the probes is what the parent lacks.
-            let mut check = rule.check(&probes)?;
-            check.against_shard(&transaction.shard(self.keys.id, amp))?;
-            if let Some(row) = check.first_kept() {
-                return Err(self.orphan(&probes, row, code));
-            }
-        }
-        Ok(())
+        lock(&probes.hashes)?;
+        let sorted = probes.sort(&transaction.amp_map().of(&self.keys));
+        let (seeks, mut orphans) = (sorted.into_iter().map(|(amp, it)| (amp, Seek(it))), Vec::new());
+        Courier::new(transaction, &self.keys)
+            .send_each(seeks, |amp, it| orphans.extend(it.map(|it| (amp, it))))?;
+        let first = orphans.into_iter().min_by_key(|(amp, _)| *amp);
+        first.map_or(Ok(()), |(_, probe)| Err(self.orphan(&probe, code)))
     }
 
     /// Call it on the database's threads.
-    fn require_all(&self, transaction: &Transaction, segments: &[LiveSegment], code: Code) -> Result<()> {
-        segments.par_iter().try_for_each(|live| {
-            transaction.context.watch.interrupt.check()?;
-            live_rows(live).try_for_each(|rows| {
-                let key = self.columns.iter().map(|&position| live.segment.column(position).read(&rows));
-                self.require(transaction, key.collect::<Result<_>>()?, &|_| Ok(()), code)
-            })
-        })
+    fn require_all(&self, transaction: &Transaction, rows: &Pages, code: Code) -> Result<()> {
+        rows.for_each(&self.columns, |key| self.require(transaction, key, &|_| Ok(()), code))
     }
 
-    fn orphan(&self, probes: &Chunk, row: usize, code: Code) -> Error {
+    fn orphan(&self, probe: &Chunk, code: Code) -> Error {
         let key = self.keys.primary_index.columns.iter().zip(&self.columns).map(|(&at, &own)| {
             let own = &self.child.columns[own];
-            format!("{} = {}", own.name, probes.columns[at].value(row).literal(own.data_type))
+            format!("{} = {}", own.name, probe.columns[at].value(0).literal(own.data_type))
         });
         let (key, child, parent) = (key.collect::<Vec<_>>().join(", "), &self.child.name, &self.parent.name);
         let hint = match code {
@@ -143,6 +133,24 @@ impl<'a> Link<'a> {
             format!("a row of table \"{child}\" with {key} would have no parent in table \"{parent}\""),
         )
         .hint(hint)
+    }
+}
+
+/// Gives the first of these keys that the table lacks.
+#[derive(Serialize, Deserialize)]
+pub struct Seek(Chunk);
+
+impl Errand for Seek {
+    type Reply = Option<Chunk>;
+    const EFFECT: Effect = Effect::Reads;
+
+    fn run(self, site: &Site) -> Result<Self::Reply> {
+        // What a SET table would keep of the probes is what the parent lacks.
+        let rule =
+            Uniqueness::of(site.table, Duplicates::Refused).expect("a parent key is unique").dropping();
+        let mut check = rule.check(&self.0)?;
+        check.against_shard(&site.shard())?;
+        Ok(check.first_kept().map(|row| self.0.slice(row..row + 1)))
     }
 }
 
@@ -164,7 +172,10 @@ pub(super) fn require_parents_of_few(
     until_current(|| {
         let link = Link::current(transaction, table, reference)?;
         let key = link.columns.iter().map(|&position| rows.columns[position].clone()).collect();
-        let lock = |hash| transaction.lock_key(&link.parent, Some(entry_lock(hash, link.index_number)));
+        let lock = |hashes: &[u32]| {
+            transaction
+                .lock_keys(&link.parent, &simd::map(hashes, |hash| entry_lock(hash, link.index_number)))
+        };
         link.require(transaction, key, &lock, Code::NoParentRow)
     })
 }
@@ -180,14 +191,14 @@ pub fn lock_parents<'a>(
     })
 }
 
-/// Finds the parents of the rows of `segments`. Call it on the database's threads.
+/// Finds the parents of stored rows. Call it on the database's threads.
 pub(super) fn require_parents(
     transaction: &Transaction,
     table: &TableDef,
     reference: &Reference,
-    segments: &[LiveSegment],
+    rows: &Pages,
 ) -> Result<()> {
-    Link::current(transaction, table, reference)?.require_all(transaction, segments, Code::NoParentRow)
+    Link::current(transaction, table, reference)?.require_all(transaction, rows, Code::NoParentRow)
 }
 
 /// Refuses a change to `parent` that has left a child's row without its key. `is_changed` says whether a
@@ -207,9 +218,10 @@ pub fn require_no_orphans(
         for child in children {
             for reference in child.enforced_references().filter(is_affected) {
                 transaction.lock_key(&child, None)?;
-                let (link, segments) =
-                    (Link::current(transaction, &child, reference)?, transaction.shards(child.id).concat());
-                transaction.on_workers(|| link.require_all(transaction, &segments, Code::ParentKeyInUse))?;
+                let link = Link::current(transaction, &child, reference)?;
+                let rows = Pages::of_table(transaction, &child)?;
+                transaction.on_workers(|| link.require_all(transaction, &rows, Code::ParentKeyInUse))?;
+                rows.finish()?;
             }
         }
         Ok(())

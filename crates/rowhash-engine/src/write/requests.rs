@@ -1,3 +1,26 @@
-//! What one node asks of another.
+//! What one node asks of another: each kind of [errand](super::courier), and the measuring of PERM.
 
-crate::remote::requests!(Write:);
+use super::courier::{Release, Sent};
+use super::few::Fetch;
+use super::{few, held, index, pages, reference, stage, whole};
+use crate::transaction::space::{Tell, Weigh};
+
+type Insert = Sent<few::Insert>;
+type Stage = Sent<stage::Stage>;
+type Adopt = Sent<stage::Adopt>;
+type Pin = Sent<pages::Pin>;
+type Page = Sent<pages::Page>;
+type Read = Sent<held::Read>;
+type Delete = Sent<held::Delete>;
+type Erase = Sent<held::Erase>;
+type Rewrite = Sent<held::Rewrite>;
+type Doom = Sent<index::Doom>;
+type Discard = Sent<index::Discard>;
+type Seek = Sent<reference::Seek>;
+type Clear = Sent<whole::Clear>;
+type Measure = Sent<whole::Measure>;
+
+crate::remote::requests!(Write:
+    Fetch, Insert, Stage, Adopt, Pin, Page, Read, Delete, Erase, Rewrite, Doom, Discard, Seek, Clear, Measure,
+    Release, Tell, Weigh,
+);

@@ -7,44 +7,42 @@
 //!
 //! Invariant: rows that are equal always meet in one group.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-use rowhash_amp::{Change, LiveSegment, Segment, Shard};
-use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{AmpId, HashRange, Result, Rows, TableDef};
+use rowhash_core::{AmpId, Result, Rows, TableDef, TableMap};
 
 use super::budget::Budget;
 use super::chunk::{Chunk, amp_at};
+use super::courier::Courier;
+use super::pages::Pages;
 use super::partition::{Group, Partitioner, Partitions};
 use super::spool::Spool;
+use super::stage::{Adopt, SEGMENT_ROWS, Stage, segments_for};
 use super::unique::{Duplicates, Uniqueness};
 use crate::statistics::Statistics;
-use crate::store::Store;
 use crate::transaction::Transaction;
 use crate::{Loaded, lock};
 
-/// What a segment aims for; it may have half as many again.
-const SEGMENT_ROWS: usize = 1 << 18;
 /// Beyond this a group's columns are too far out of cache for sorting them to be quick.
 const GROUP_ROWS_MAX: usize = 4 * SEGMENT_ROWS;
 
 struct Run<'a> {
     transaction: &'a Transaction,
-    store: &'a Store,
     table: &'a Arc<TableDef>,
-    /// For each AMP, from before the write.
-    shards: Vec<Shard>,
+    map: TableMap<'a>,
+    courier: Courier<'a>,
     budget: Budget,
+    duplicates: Duplicates,
     uniqueness: Option<Uniqueness<'a>>,
     written: Mutex<Written>,
 }
 
 struct Written {
-    segments: Vec<(AmpId, Arc<Segment>)>,
+    /// Those that have segments to insert.
+    amps: BTreeSet<AmpId>,
     statistics: Statistics,
-    duplicates: u64,
 }
 
 /// Where a group finds the stored rows that it must not repeat.
@@ -55,40 +53,32 @@ enum Stored<'a> {
     Fingerprinted(&'a Partitions<'a>),
 }
 
-/// Also gives the new segments.
-pub fn write(
-    transaction: &Transaction,
-    table: &Arc<TableDef>,
+/// Also gives the new rows.
+pub fn write<'a>(
+    transaction: &'a Transaction,
+    table: &'a Arc<TableDef>,
     budget: Budget,
     duplicates: Duplicates,
     rows: &Partitions,
-) -> Result<(Loaded, Vec<LiveSegment>)> {
+) -> Result<(Loaded, Pages<'a>)> {
     let run = Run {
         transaction,
-        store: transaction.store(),
         table,
-        shards: transaction.shards(table.id),
+        map: transaction.amp_map().of(table),
+        courier: Courier::new(transaction, table),
         budget,
+        duplicates,
         uniqueness: Uniqueness::of(table, duplicates),
-        written: Mutex::new(Written {
-            segments: Vec::new(),
-            statistics: Statistics::empty(table),
-            duplicates: 0,
-        }),
+        written: Mutex::new(Written { amps: BTreeSet::new(), statistics: Statistics::empty(table) }),
     };
     run.write_places(rows)?;
-    let Written { mut segments, statistics, duplicates } =
-        run.written.into_inner().expect("a panic would not have got here");
-    segments.sort_by_key(|(amp, segment)| (*amp, segment.hash_range().first));
-    for run in segments.chunk_by(|a, b| a.0 == b.0) {
-        let segments = run.iter().map(|(_, segment)| segment.clone());
-        transaction.change(run[0].0, table, Change::Insert(segments.collect()))?;
-    }
-    if !segments.is_empty() && !table.id.is_subtable() {
+    let Written { amps, statistics } = run.written.into_inner().expect("a panic would not have got here");
+    let stored = Pages::new(run.courier, amps.into_iter().map(|amp| (amp, Adopt)))?;
+    let (given, kept) = (rows.groups().map(|group| group.rows as u64).sum::<u64>(), statistics.rows());
+    if kept > 0 && !table.id.is_subtable() {
         transaction.note_statistics(table.id, |all| all.merge(&statistics));
     }
-    let segments = segments.into_iter().map(|(_, segment)| segment.into()).collect();
-    Ok((Loaded { rows: statistics.rows(), duplicates }, segments))
+    Ok((Loaded { rows: kept, duplicates: given - kept }, stored))
 }
 
 impl<'a> Run<'a> {
@@ -97,7 +87,13 @@ impl<'a> Run<'a> {
         let partitions: Vec<_> = rows.groups().collect();
         let amp_of = |group: &Group| amp_at(*group.keys.start());
         let by_amp = partitions.chunk_by(|a, b| amp_of(a) == amp_of(b));
-        let groups: Vec<_> = by_amp.flat_map(|partitions| self.join(partitions)).collect();
+        let mut groups: Vec<_> = by_amp.flat_map(|partitions| self.join(partitions)).collect();
+        // The nodes take turns, so that they all work at once.
+        let mut turns = BTreeMap::new();
+        groups.sort_by_cached_key(|group| {
+            let node = self.transaction.far_node(self.table, amp_of(group)).unwrap_or(None);
+            *turns.entry(node).and_modify(|turn| *turn += 1).or_insert(0)
+        });
         let (fitting, oversize): (Vec<_>, Vec<_>) =
             groups.iter().cloned().partition(|group| self.fits(group));
 
@@ -109,7 +105,7 @@ impl<'a> Run<'a> {
             let again = self.partitioner(group.keys.clone(), self.table.columns.len(), rows.allowance());
             self.for_each(&rows.pieces(group), |piece| {
                 let chunk = self.read(rows, piece)?;
-                let places = chunk.places(self.transaction.amp_map());
+                let places = chunk.places(&self.map);
                 again.append(chunk, &places)
             })?;
             self.write_places(&again.finish()?)
@@ -122,20 +118,13 @@ impl<'a> Run<'a> {
             return self.for_each(&parts, |part| self.write_group(rows, part, Stored::Segments));
         };
         let (amp, hash) = (amp_at(*group.keys.start()), *group.keys.start() as u32);
-        let stored = self.partitioner(0..=u64::MAX, rule.width(), 0);
-        self.shards[amp.index()].par_iter().try_for_each(|LiveSegment { segment, deleted }| {
-            let range = HashRange { first: hash, last: hash };
-            let found =
-                if segment.hash_range().overlaps(range) { segment.hashes()?.rows_in(range) } else { 0..0 };
-            found.clone().step_by(BATCH_ROWS).try_for_each(|start| {
-                let batch = Rows::Range(start..found.end.min(start + BATCH_ROWS as u32));
-                let batch =
-                    deleted.as_ref().map_or(batch.clone(), |deleted| Rows::List(deleted.keep_live(&batch)));
-                let columns = rule.stored_identity(segment, &batch)?;
-                let prints = rule.fingerprints(&columns);
-                stored.append(Chunk { hashes: vec![hash; batch.len()], columns }, &prints)
-            })
+        let (pages, identity) = (Pages::of_hash(self.transaction, self.table, amp, hash)?, rule.positions());
+        let stored = self.partitioner(0..=u64::MAX, identity.len(), 0);
+        pages.for_each(&identity, |columns| {
+            let prints = rule.fingerprints(&columns);
+            stored.append(Chunk { hashes: vec![hash; prints.len()], columns }, &prints)
         })?;
+        pages.finish()?;
         self.write_fingerprinted(rule, rows, group, 0..=u64::MAX, &stored.finish()?)
     }
 
@@ -152,8 +141,8 @@ impl<'a> Run<'a> {
         self.for_each(&rows.pieces(group), |piece| {
             // Nothing divides equal rows, so they go now. At most one for each block is left.
             let chunk = self.read(rows, piece)?;
-            let keep = rule.check(&chunk)?.finish();
-            let chunk = self.keep(chunk, keep);
+            let kept = rule.check(&chunk)?.finish();
+            let chunk = keep(chunk, kept);
             let prints = rule.fingerprints(&rule.identity(&chunk));
             again.append(chunk, &prints)
         })?;
@@ -179,7 +168,12 @@ impl<'a> Run<'a> {
     }
 
     fn partitioner(&self, keys: RangeInclusive<u64>, columns: usize, allowance: usize) -> Partitioner<'a> {
-        Partitioner::new(keys, columns, self.budget.block_bytes, Spool::new(self.store, allowance))
+        Partitioner::new(
+            keys,
+            columns,
+            self.budget.block_bytes,
+            Spool::new(self.transaction.store(), allowance),
+        )
     }
 
     fn fits(&self, group: &Group) -> bool {
@@ -208,60 +202,33 @@ impl<'a> Run<'a> {
     }
 
     fn write_group(&self, rows: &Partitions, group: &Group, stored: Stored) -> Result<()> {
-        for (amp, mut chunk) in self.read(rows, group)?.sort(self.transaction.amp_map()) {
-            if let Some(rule) = &self.uniqueness {
+        for (amp, mut chunk) in self.read(rows, group)?.sort(&self.map) {
+            let mut duplicates = self.duplicates;
+            if let (Stored::Fingerprinted(stored), Some(rule)) = (stored, &self.uniqueness) {
                 let mut check = rule.check(&chunk)?;
-                match stored {
-                    Stored::Segments => check.against_shard(&self.shards[amp.index()])?,
-                    Stored::Fingerprinted(stored) => {
-                        let overlaps = |other: &Group| {
-                            other.keys.start() <= group.keys.end() && group.keys.start() <= other.keys.end()
-                        };
-                        let mut pieces =
-                            stored.groups().filter(overlaps).flat_map(|like| stored.pieces(&like));
-                        pieces.try_for_each(|piece| check.against(&self.read(stored, &piece)?))?;
-                    }
-                }
-                let keep = check.finish();
-                chunk = self.keep(chunk, keep);
+                let overlaps = |other: &Group| {
+                    other.keys.start() <= group.keys.end() && group.keys.start() <= other.keys.end()
+                };
+                let mut pieces = stored.groups().filter(overlaps).flat_map(|like| stored.pieces(&like));
+                pieces.try_for_each(|piece| check.against(&self.read(stored, &piece)?))?;
+                let kept = check.finish();
+                (chunk, duplicates) = (keep(chunk, kept), Duplicates::Impossible);
             }
-            if chunk.len() > 0 {
-                self.write_segments(amp, chunk)?;
+            let statistics = self.courier.send(amp, Stage { rows: chunk, duplicates })?;
+            if statistics.rows() > 0 {
+                let mut written = lock(&self.written);
+                written.amps.insert(amp);
+                written.statistics.merge(&statistics);
             }
-        }
-        Ok(())
-    }
-
-    /// Leaves out duplicates, and counts them.
-    fn keep(&self, chunk: Chunk, rows: Option<Rows>) -> Chunk {
-        let Some(rows) = rows else { return chunk };
-        lock(&self.written).duplicates += (chunk.len() - rows.len()) as u64;
-        chunk.into_rows(&rows)
-    }
-
-    fn write_segments(&self, amp: AmpId, chunk: Chunk) -> Result<()> {
-        let (table, mut statistics) = (self.table, Statistics::empty(self.table));
-        statistics.add(table, chunk.columns.iter().enumerate());
-        lock(&self.written).statistics.merge(&statistics);
-
-        // A segment ends only where a hash does.
-        let (rows, count) = (chunk.len(), segments_for(chunk.len()));
-        let mut start = 0;
-        for share in 1..=count {
-            let last_hash = chunk.hashes[rows * share / count - 1];
-            let end = chunk.hashes.partition_point(|&hash| hash <= last_hash);
-            if start < end {
-                let slice = (end - start < rows).then(|| chunk.slice(start..end));
-                let Chunk { hashes, columns } = slice.as_ref().unwrap_or(&chunk);
-                let segment = self.transaction.write_segment(amp, table, hashes, columns)?;
-                lock(&self.written).segments.push((amp, segment));
-            }
-            start = end;
         }
         Ok(())
     }
 }
 
-fn segments_for(rows: usize) -> usize {
-    ((rows + SEGMENT_ROWS / 2) / SEGMENT_ROWS).max(1)
+/// Leaves out duplicates.
+fn keep(chunk: Chunk, rows: Option<Vec<u32>>) -> Chunk {
+    match rows {
+        Some(rows) => chunk.into_rows(&Rows::List(rows)),
+        None => chunk,
+    }
 }

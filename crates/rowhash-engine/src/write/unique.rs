@@ -13,12 +13,14 @@ use rowhash_amp::{LiveSegment, Segment};
 use rowhash_core::exact::Departure;
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{Code, Collation, Error, Layout, Result, Rows, TableDef, TableKind, Vector, simd};
+use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
+use super::courier::Site;
 use crate::fingerprint;
 
 /// What becomes of a row that repeats another.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Duplicates {
     /// It is an error.
     Refused,
@@ -60,9 +62,16 @@ impl<'a> Uniqueness<'a> {
         Self { drops_duplicates: true, ..self }
     }
 
-    /// How many columns identify a row.
-    pub fn width(&self) -> usize {
-        self.columns.len()
+    /// Those of `rows` that may join the site's, unless that is all of them.
+    pub fn sift(site: &Site, rows: &Chunk, duplicates: Duplicates) -> Result<Option<Vec<u32>>> {
+        let Some(rule) = Uniqueness::of(site.table, duplicates) else { return Ok(None) };
+        let mut check = rule.check(rows)?;
+        check.against_shard(&site.shard()).map(|()| check.finish())
+    }
+
+    /// The positions of the columns that identify a row.
+    pub fn positions(&self) -> Vec<usize> {
+        self.columns.iter().map(|&(position, _)| position).collect()
     }
 
     /// The columns of `rows` that identify them.
@@ -71,7 +80,7 @@ impl<'a> Uniqueness<'a> {
     }
 
     /// The same columns of stored rows.
-    pub fn stored_identity(&self, segment: &Segment, rows: &Rows) -> Result<Vec<Vector>> {
+    fn stored_identity(&self, segment: &Segment, rows: &Rows) -> Result<Vec<Vector>> {
         self.columns.iter().map(|&(position, _)| segment.column(position).read(rows)).collect()
     }
 
@@ -192,8 +201,8 @@ impl Check<'_> {
     }
 
     /// The rows to keep; `None` if that is all of them.
-    pub fn finish(self) -> Option<Rows> {
-        self.keep.contains(&false).then(|| Rows::List(simd::positions(&self.keep)))
+    pub fn finish(self) -> Option<Vec<u32>> {
+        self.keep.contains(&false).then(|| simd::positions(&self.keep))
     }
 
     fn rows_between(&self, first: u32, last: u32) -> Range<usize> {
