@@ -13,6 +13,7 @@ mod functions;
 pub mod input;
 mod kernel;
 pub mod moments;
+mod recipe;
 mod scalar;
 pub mod temporal;
 mod wire;

@@ -8,11 +8,14 @@
 //! - A FLOAT power is cut into its first 26 bits, which add up exactly when the values are alike, and
 //!   the rest. That leaves about 79 bits for the subtraction.
 
+mod statistics;
+
 use ethnum::{I256, U256};
 use rowhash_core::{Bounds, DataType, Result, Values, Vector, simd};
 
 use crate::build::{convert, number};
 use crate::kernel::{Operands, by_row, zip};
+use crate::recipe::Recipe;
 use crate::{Expr, Scalar};
 
 /// 2^41 limbs add up within DECIMAL(38,0).
@@ -39,17 +42,9 @@ pub fn operands(values: Vec<Expr>, degree: usize) -> Result<Vec<Expr>> {
 /// The result is a FLOAT in the units in which the factors are held, so it ignores their scales.
 /// `sum` gives the SUM of an expression, with room for 38 digits.
 pub fn central(factors: &[&Expr], count: Expr, sum: &mut dyn FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
-    let (polynomial, products): (Polynomial, Vec<&[&Expr]>) = match factors.len() {
-        1 => (&[(1, &[1])], vec![factors]),
-        2 => (&[(1, &[0, 3]), (-1, &[1, 2])], vec![&factors[..1], &factors[1..], factors]),
-        3 => (
-            &[(1, &[0, 0, 3]), (-3, &[0, 1, 2]), (2, &[1, 1, 1])],
-            vec![&factors[..1], &factors[..2], factors],
-        ),
-        _ => (
-            &[(1, &[0, 0, 0, 4]), (-4, &[0, 0, 1, 3]), (6, &[0, 1, 1, 2]), (-3, &[1, 1, 1, 1])],
-            vec![&factors[..1], &factors[..2], &factors[..3], factors],
-        ),
+    let products = match factors {
+        [_, _] => vec![&factors[..1], &factors[1..], factors],
+        _ => (1..=factors.len()).map(|count| &factors[..count]).collect(),
     };
     // The arguments are the count and then the parts of each sum.
     let (mut arguments, mut starts) = (vec![count], vec![0, 1]);
@@ -60,7 +55,19 @@ pub fn central(factors: &[&Expr], count: Expr, sum: &mut dyn FnMut(Expr) -> Resu
         starts.push(arguments.len());
     }
     let is_square = factors.len().is_multiple_of(2) && factors[0] == factors[1];
-    let detail = format!("{starts:?} {} {is_square}", factors.len());
+    Ok(of_sums(factors.len(), is_square, starts, arguments))
+}
+
+/// The moment of `degree` factors. The parts of each sum begin among `arguments` at one of `starts`.
+pub(crate) fn of_sums(degree: usize, is_square: bool, starts: Vec<usize>, arguments: Vec<Expr>) -> Expr {
+    let _recording = Recipe::Moment { degree, is_square, starts: starts.clone() }.record(&arguments);
+    let polynomial: Polynomial = match degree {
+        1 => &[(1, &[1])],
+        2 => &[(1, &[0, 3]), (-1, &[1, 2])],
+        3 => &[(1, &[0, 0, 3]), (-3, &[0, 1, 2]), (2, &[1, 1, 1])],
+        _ => &[(1, &[0, 0, 0, 4]), (-4, &[0, 0, 1, 3]), (6, &[0, 1, 1, 2]), (-3, &[1, 1, 1, 1])],
+    };
+    let detail = format!("{starts:?} {degree} {is_square}");
     let scalar = Scalar::new("MOMENT", detail, true, move |operands, _| {
         let sums = Sums {
             parts: (0..starts[starts.len() - 1]).map(|at| operands.values(at)).collect(),
@@ -72,17 +79,15 @@ pub fn central(factors: &[&Expr], count: Expr, sum: &mut dyn FnMut(Expr) -> Resu
             Ok(if is_square && value < 0.0 { 0.0 } else { value })
         })
     });
-    Ok(scalar.call(arguments, DataType::Float))
+    scalar.call(arguments, DataType::Float)
 }
 
-/// A function of FLOAT arguments that is NULL where `compute` has no result. `detail` must tell apart
-/// all that `compute` captures.
-pub fn formula(
-    name: &'static str,
-    detail: String,
-    arguments: Vec<Expr>,
-    compute: impl Fn(&[f64]) -> Option<f64> + Send + Sync + 'static,
-) -> Result<Expr> {
+/// The statistic of this name, from the count and then the moments that it [needs](needed). `scales` are
+/// those of its arguments.
+pub fn statistic(name: &str, scales: [u8; 2], arguments: Vec<Expr>) -> Result<Expr> {
+    let _recording = Recipe::Statistic { name: name.into(), scales }.record(&arguments);
+    let (&(name, _, formula), detail) = (statistics::definition(name)?, format!("{scales:?}"));
+    let units = scales.map(|scale| 10_i128.pow(scale.into()) as f64);
     let arguments =
         arguments.into_iter().map(|value| convert(value, DataType::Float)).collect::<Result<Vec<_>>>()?;
     let count = arguments.len();
@@ -91,13 +96,18 @@ pub fn formula(
         let mut values = vec![0.0; count];
         let results = operands.each(|row| {
             values.iter_mut().zip(&columns).for_each(|(value, column)| *value = column(row));
-            Ok(compute(&values))
+            Ok(formula(values[0], &values[1..], units))
         })?;
         let nulls = simd::map(&results, |result| result.is_none());
         let vector = operands.make_float(|row| Ok(results[row].unwrap_or(0.0)))?;
         Ok(vector.with_nulls(nulls.contains(&true).then_some(nulls)))
     });
     Ok(scalar.call(arguments, DataType::Float))
+}
+
+/// The moments that a statistic is made of, each as the places of its factors among the arguments.
+pub fn needed(name: &str) -> Result<&'static [&'static [usize]]> {
+    Ok(statistics::definition(name)?.1)
 }
 
 fn floats(values: &Values) -> &[f64] {
@@ -112,7 +122,8 @@ fn limbs(factors: &[&Expr]) -> u32 {
 }
 
 /// The parts of a product.
-fn parts(factors: &[&Expr]) -> Vec<Expr> {
+pub(crate) fn parts(factors: &[&Expr]) -> Vec<Expr> {
+    let _recording = Recipe::Parts.record(factors.iter().copied());
     let (degree, arguments) = (factors.len(), || factors.iter().map(|&factor| factor.clone()));
     if factors[0].data_type == DataType::Float {
         let part =

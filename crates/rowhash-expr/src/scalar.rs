@@ -1,13 +1,16 @@
 //! A function that brings its own kernel, so that all of it is written in one place.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rowhash_core::{DataType, Result, Vector};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::kernel::Operands;
+use crate::recipe::{self, Origin, Recipe};
 use crate::{Expr, Function, Op};
 
 type StrictKernel = dyn Fn(Operands, DataType) -> Result<Vector> + Send + Sync;
@@ -22,6 +25,7 @@ struct Parts {
     detail: String,
     can_fail: bool,
     kernel: Kernel,
+    origin: Option<Arc<Origin>>,
 }
 
 enum Kernel {
@@ -65,7 +69,11 @@ impl Scalar {
     }
 
     fn of(name: &'static str, detail: String, can_fail: bool, kernel: Kernel) -> Self {
-        Self(Arc::new(Parts { name, detail, can_fail, kernel }))
+        let origin = recipe::running();
+        debug_assert!(origin.is_some(), "the constructor of {name} must record its recipe");
+        let scalar = Self(Arc::new(Parts { name, detail, can_fail, kernel, origin }));
+        recipe::note_made(&scalar);
+        scalar
     }
 
     /// A call, folded if it has arguments and they are constants.
@@ -111,14 +119,32 @@ impl fmt::Debug for Scalar {
     }
 }
 
-impl serde::Serialize for Scalar {
-    fn serialize<S: serde::Serializer>(&self, _: S) -> std::result::Result<S::Ok, S::Error> {
-        Err(serde::ser::Error::custom("todo"))
+#[derive(Serialize, Deserialize)]
+struct Sent<'a> {
+    name: Cow<'a, str>,
+    detail: Cow<'a, str>,
+    recipe: Cow<'a, Recipe>,
+    args: Cow<'a, [Expr]>,
+    now: i64,
+}
+
+impl Serialize for Scalar {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Parts { name, detail, origin, .. } = &*self.0;
+        let lacking = || ser::Error::custom(format!("{name} has no recipe"));
+        let Origin { recipe, args, now } = origin.as_deref().ok_or_else(lacking)?;
+        let (recipe, now) = (Cow::Borrowed(recipe), now.get().copied().unwrap_or(0));
+        Sent { name: (*name).into(), detail: detail.into(), recipe, args: args.into(), now }
+            .serialize(serializer)
     }
 }
 
-impl<'de> serde::Deserialize<'de> for Scalar {
-    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> std::result::Result<Self, D::Error> {
-        Err(serde::de::Error::custom("todo"))
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Sent { name, detail, recipe, args, now } = Sent::deserialize(deserializer)?;
+        let made = recipe.into_owned().replay(args.into_owned(), now).map_err(de::Error::custom)?;
+        // A volatile scalar's detail is its own.
+        let is_same = |made: &Self| made.name() == name && (made.is_volatile() || made.0.detail == detail);
+        made.into_iter().rfind(is_same).ok_or_else(|| de::Error::custom(format!("{name} cannot be rebuilt")))
     }
 }

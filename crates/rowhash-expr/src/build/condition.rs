@@ -13,6 +13,7 @@ use super::{at_scale, common_type, convert, decimal, digits, node, padded, read_
 use crate::Comparison::{self, Eq, Ge, Gt, Le, Lt, Ne};
 use crate::kernel::Operands;
 use crate::kernel::like::Pattern;
+use crate::recipe::Recipe;
 use crate::{Expr, Op, Scalar, temporal};
 
 /// Checks that `expr` can stand where a condition is needed.
@@ -75,7 +76,7 @@ fn is_column_and_parameter(column: &Expr, other: &Expr) -> bool {
 
 /// What [`restate`] does for a literal, done at each execution: the value at a column's own scale that gives
 /// the same answers under `op` as `number`. It may lie just outside the column's type.
-fn bound_for(op: Comparison, column: DataType, number: &Expr) -> Option<Expr> {
+pub(crate) fn bound_for(op: Comparison, column: DataType, number: &Expr) -> Option<Expr> {
     let (scale, (min, max), from) = (column.scale()?, column.range()?, number.data_type);
     let (whole_digits, _) = digits(column);
     let precision = whole_digits + scale;
@@ -95,6 +96,7 @@ fn bound_for(op: Comparison, column: DataType, number: &Expr) -> Option<Expr> {
             }))
         })
     };
+    let _recording = Recipe::Bound(op, column).record([number]);
     let bound = Scalar::new("BOUND", format!("{op:?} {column} {from}"), false, kernel);
     Some(bound.call([number.clone()], decimal(whole_digits + 1, scale)))
 }

@@ -8,6 +8,7 @@ use rowhash_core::{Attributes, CharacterSet, Code, Collation, ColumnDef, DataTyp
 use super::{node, text, text_collation, varchar};
 use crate::cast::{self, Converter, Format, Rules};
 use crate::kernel::Operands;
+use crate::recipe::Recipe;
 use crate::{CastKind, Expr, Op, Scalar};
 
 /// The phrases of `CAST(x AS ...)` or of `x (...)`: a type, attributes or both.
@@ -28,12 +29,13 @@ pub(crate) fn read_as(expr: Expr, to: DataType, format: Option<&str>) -> Result<
     cast_by(expr, to, format, CastKind::Implicit)
 }
 
-fn cast_by(expr: Expr, to: DataType, target_format: Option<&str>, kind: CastKind) -> Result<Expr> {
+pub(crate) fn cast_by(expr: Expr, to: DataType, target_format: Option<&str>, kind: CastKind) -> Result<Expr> {
     let from = expr.data_type;
     cast::check(from, to)?;
     let Some(format) = governing_format(&expr, to, target_format) else {
         return Ok(if from == to { expr } else { node(Op::Cast(kind), vec![expr], to) });
     };
+    let _recording = Recipe::Cast { to, format: target_format.map(str::to_owned), kind }.record([&expr]);
     let converter = Converter::new(from, to, Some(format), rules(&expr, kind))?;
     let can_fail = from.is_text() || kind == CastKind::Assign;
     let kernel = move |operands: Operands, _| converter.run(operands.vector(0));
@@ -59,15 +61,18 @@ pub fn converted(expr: Expr, phrases: Conversion, kind: CastKind) -> Result<Expr
 
 /// TRYCAST: NULL where CAST would fail.
 pub fn try_cast(expr: Expr, phrases: Conversion) -> Result<Expr> {
-    with_phrases(expr, phrases, |expr, to, format| {
-        let (from, format) = (expr.data_type, governing_format(&expr, to, format));
-        let converter = Converter::new(from, to, format, rules(&expr, CastKind::Explicit))?;
-        // It is not strict: the planner may take a strict function of a value to have a value.
-        let scalar = Scalar::lenient("TRYCAST", format!("{from} {format:?}"), false, move |args, _| {
-            converter.run_or_null(args[0])
-        });
-        Ok(scalar.call([expr], to))
-    })
+    with_phrases(expr, phrases, try_cast_by)
+}
+
+pub(crate) fn try_cast_by(expr: Expr, to: DataType, format: Option<&str>) -> Result<Expr> {
+    let _recording = Recipe::TryCast { to, format: format.map(str::to_owned) }.record([&expr]);
+    let (from, format) = (expr.data_type, governing_format(&expr, to, format));
+    let converter = Converter::new(from, to, format, rules(&expr, CastKind::Explicit))?;
+    // It is not strict: the planner may take a strict function of a value to have a value.
+    let scalar = Scalar::lenient("TRYCAST", format!("{from} {format:?}"), false, move |args, _| {
+        converter.run_or_null(args[0])
+    });
+    Ok(scalar.call([expr], to))
 }
 
 fn with_phrases(
@@ -119,12 +124,13 @@ pub fn assign(expr: Expr, column: &ColumnDef, exact: bool) -> Result<Expr> {
 }
 
 /// Text under the UPPERCASE and CHARACTER SET of `attributes`.
-fn constrained(text: Expr, attributes: &Attributes) -> Expr {
+pub(crate) fn constrained(text: Expr, attributes: &Attributes) -> Expr {
     let (latin, uppercase) = (attributes.character_set == Some(CharacterSet::Latin), attributes.uppercase);
     let is_ascii = matches!(text.as_literal(), Some(Value::Text(text)) if text.is_ascii());
     if !uppercase && (!latin || is_ascii) {
         return text;
     }
+    let _recording = Recipe::Constrained(attributes.clone()).record([&text]);
     let (name, data_type) = (if uppercase { "UPPERCASE" } else { "LATIN" }, text.data_type);
     let kernel = move |operands: Operands, _| cast::constrain(operands.vector(0).clone(), latin, uppercase);
     Scalar::new(name, latin, latin, kernel).call([text], data_type)

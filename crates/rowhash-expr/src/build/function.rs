@@ -16,6 +16,7 @@ pub use crate::functions::character_set;
 pub use crate::functions::choice::not_distinct;
 pub use crate::functions::partition::{Range, case_n, range_n};
 use crate::functions::{self, bytes};
+use crate::recipe::Recipe;
 use crate::{CastKind, Expr, Function, Op, TrimSide};
 
 /// The names, the least and most arguments, and the constructor.
@@ -151,7 +152,9 @@ pub fn call(name: &str, args: Vec<Expr>, map: &Arc<AmpMap>, now: &dyn Fn() -> i6
         };
         return Err(Error::new(Code::Syntax, format!("{name} takes {wanted}, not {}", args.len())));
     }
-    build(Args { rest: args.into_iter(), map, now }).map_err(|error| error.within(name))
+    let recording = Recipe::Call(name.clone()).record(&args);
+    build(Args { rest: args.into_iter(), map, now: &|| recording.note_clock(now()) })
+        .map_err(|error| error.within(name))
 }
 
 fn apply(function: Function, data_type: DataType, args: impl IntoIterator<Item = Expr>) -> Result<Expr> {

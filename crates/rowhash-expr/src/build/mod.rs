@@ -16,12 +16,12 @@ use rowhash_core::{Code, Collation, DataType, Error, Result};
 
 pub use self::arithmetic::{arithmetic, negate, sum_type};
 pub use self::choice::{case, coalesce, common_type};
-pub(crate) use self::condition::{comparable, comparison_types};
+pub(crate) use self::condition::{bound_for, comparable, comparison_types};
 pub use self::condition::{compare, condition, in_list, is_null, like, not};
-pub(crate) use self::conversion::read_as;
 pub use self::conversion::{
     Conversion, assign, cast, check_format, converted, default_format, try_cast, with_collation,
 };
+pub(crate) use self::conversion::{cast_by, constrained, read_as, try_cast_by};
 pub use self::function::*;
 pub use self::literal::{byte_literal, integer_literal, null, number_literal, text_literal};
 pub use crate::temporal::date_literal;

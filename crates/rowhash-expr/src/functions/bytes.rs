@@ -10,6 +10,7 @@ use crate::build::function::Signature;
 use crate::build::{self, varchar};
 use crate::kernel::Operands;
 use crate::kernel::text::{span, trimmed};
+use crate::recipe::Recipe;
 use crate::{Expr, Scalar, TrimSide};
 
 /// Converting a number between bases takes the square of its length.
@@ -49,6 +50,7 @@ fn bytes(expr: Expr) -> Result<Expr> {
 }
 
 pub fn concat(parts: Vec<Expr>) -> Result<Expr> {
+    let _recording = Recipe::ConcatBytes.record(&parts);
     let parts = parts.into_iter().map(bytes).collect::<Result<Vec<_>>>()?;
     let (count, to) = (parts.len(), var_byte(parts.iter().map(length_of).fold(0, u32::saturating_add)));
     let kernel = move |operands: Operands, _| {
@@ -83,6 +85,7 @@ pub fn substring(subject: Expr, start: Expr, count: Option<Expr>, length: u32) -
 
 /// Without `byte`, zeros are trimmed.
 pub fn trim(side: TrimSide, subject: Expr, byte: Option<Expr>) -> Result<Expr> {
+    let _recording = Recipe::TrimBytes(side).record([&subject].into_iter().chain(&byte));
     let kernel = move |operands: Operands, _| {
         let (subject, byte) = (operands.texts(0), operands.texts(1));
         operands.make_text(|row, out| {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use rowhash_core::{Batch, ColumnId, Error, Result};
 
 use crate::kernel::{Operands, expand};
+use crate::recipe::Recipe;
 use crate::{Arithmetic, Evaluator, Expr, Scalar, build};
 
 /// Up to this height a run is an ordinary tree, which the planner can see into.
@@ -34,6 +35,12 @@ pub fn arithmetic_chain(first: Expr, rest: Vec<(Arithmetic, Expr)>) -> Result<Ex
             build::arithmetic(operator, left, right).map_err(|error| (place, error))
         });
     }
+    one_node(first, rest)
+}
+
+pub fn one_node(first: Expr, rest: Vec<(Arithmetic, Expr)>) -> Result<Expr, (usize, Error)> {
+    let (operators, terms): (_, Vec<_>) = rest.iter().map(|(operator, term)| (*operator, term)).unzip();
+    let _recording = Recipe::Chain(operators).record([&first].into_iter().chain(terms));
     let (mut so_far, mut steps, mut detail) = (stand_in(&first, SO_FAR), Vec::new(), String::new());
     let mut args = vec![first];
     for (place, (operator, term)) in rest.into_iter().enumerate() {

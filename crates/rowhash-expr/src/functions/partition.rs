@@ -8,13 +8,16 @@ use std::cmp::Ordering;
 use rowhash_core::calendar::Civil;
 use rowhash_core::temporal::Unit;
 use rowhash_core::{Code, DataType, Error, Layout, Result, Value, Vector};
+use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Operands, bools, by_row};
+use crate::recipe::Recipe;
 use crate::{Expr, Scalar, build};
 
 const MICROSECONDS_PER_DAY: i128 = 86_400_000_000;
 
 /// `low AND high EACH step`, of constants. A bound of `None` is `*`.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Range {
     pub low: Option<Expr>,
     /// `None` if the range ends just before the next.
@@ -26,6 +29,7 @@ pub struct Range {
 pub type Leftovers = [Option<u8>; 2];
 
 pub fn case_n(conditions: Vec<Expr>, leftovers: Leftovers) -> Expr {
+    let _recording = Recipe::CaseN(leftovers).record(&conditions);
     let [unmatched, unknown] = numbers(conditions.len() as i128, leftovers);
     let kernel = move |conditions: &[&Vector], _| {
         let len = conditions.iter().map(|condition| condition.len()).max().unwrap_or(1);
@@ -107,6 +111,7 @@ fn invalid(message: &str) -> Error {
 }
 
 pub fn range_n(operand: Expr, ranges: Vec<Range>, leftovers: Leftovers) -> Result<Expr> {
+    let _recording = Recipe::RangeN(ranges.clone(), leftovers).record([&operand]);
     let operand = match operand.data_type {
         DataType::Timestamp { precision, zoned: true } => {
             build::convert(operand, DataType::Timestamp { precision, zoned: false })?

@@ -15,6 +15,7 @@ use super::{check, common_type, implicit, invalid_operation, overflow};
 use crate::Arithmetic::{self, Add, Divide, Multiply, Subtract};
 use crate::kernel::arithmetic::exact;
 use crate::kernel::{Operands, ten_to};
+use crate::recipe::Recipe;
 use crate::{Expr, Function, Op, Scalar, build};
 
 /// What adding months does when the new month is too short for the day.
@@ -49,6 +50,7 @@ impl MissingDay {
 
 /// For operands of which at least one is temporal.
 pub(crate) fn arithmetic(operator: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
+    let _recording = Recipe::TemporalArithmetic(operator).record([&left, &right]);
     let (a, b) = (left.data_type, right.data_type);
     let is_factor = |data_type: DataType| data_type.is_numeric() || data_type.is_text() || data_type == Null;
     let hint = match (a, operator, b) {
@@ -85,6 +87,7 @@ pub(crate) fn arithmetic(operator: Arithmetic, left: Expr, right: Expr) -> Resul
 }
 
 pub(crate) fn negate(operand: Expr) -> Result<Expr> {
+    let _recording = Recipe::NegateInterval.record([&operand]);
     change_sign("NEGATE", operand, i64::wrapping_neg)
 }
 
@@ -243,6 +246,7 @@ fn scaled(operator: Arithmetic, length: Expr, factor: Expr, fields: IntervalType
 
 /// `(left - right) fields`. Both are first cut to the last field, so it counts the boundaries crossed.
 pub fn difference(left: Expr, right: Expr, fields: IntervalType) -> Result<Expr> {
+    let _recording = Recipe::Difference(fields).record([&left, &right]);
     let (a, b, to) = (left.data_type, right.data_type, Interval(fields));
     let [left, right] = match (a, b) {
         (Null, _) | (_, Null) => return Ok(Expr::literal(Value::Null, to)),
@@ -274,6 +278,7 @@ pub fn difference(left: Expr, right: Expr, fields: IntervalType) -> Result<Expr>
 /// Whether two spans, each a start and an end in any order, have a moment in common. A span holds its
 /// start but not its end, unless the two are the same.
 pub fn overlaps(left: [Expr; 2], right: [Expr; 2]) -> Result<Expr> {
+    let _recording = Recipe::Overlaps.record(left.iter().chain(&right));
     let ends: Vec<_> = left.into_iter().chain(right).collect();
     let mut types = ends.iter().map(|end| end.data_type).filter(|&own| own != Null && !own.is_text());
     let first = types.next().unwrap_or(Date);

@@ -8,10 +8,12 @@ use super::pattern::iso;
 use super::typing::{fraction, has_date, has_time, without_zone};
 use super::{implicit, moments};
 use crate::kernel::Operands;
+use crate::recipe::Recipe;
 use crate::{DateField, Expr, Function, Op, Scalar};
 
 /// `EXTRACT(unit FROM value)`: an INTEGER, or for SECOND a DECIMAL if the type has decimals.
 pub fn extract(unit: Unit, value: Expr) -> Result<Expr> {
+    let _recording = Recipe::Extract(unit).record([&value]);
     let value = match value.data_type {
         Interval(_) | Date | Time { .. } | Timestamp { .. } => value,
         _ if unit <= Unit::Day => dated(value)?,
@@ -63,6 +65,7 @@ pub fn extract(unit: Unit, value: Expr) -> Result<Expr> {
 
 /// `EXTRACT(TIMEZONE_HOUR FROM value)` for HOUR, and TIMEZONE_MINUTE for MINUTE. Both have the zone's sign.
 pub fn extract_zone(unit: Unit, value: Expr) -> Result<Expr> {
+    let _recording = Recipe::ExtractZone(unit).record([&value]);
     let (from, name) =
         (value.data_type, if unit == Unit::Hour { "TIMEZONE_HOUR" } else { "TIMEZONE_MINUTE" });
     if !has_time(from) && from != Null {
@@ -92,6 +95,7 @@ pub fn local(value: Expr) -> Expr {
         let moment = moments::read(&operands, 0, from);
         moments::make(operands, to, |row| Ok(Moment::at_utc(moment(row).local())))
     };
+    let _recording = Recipe::Local.record([&value]);
     Scalar::new("LOCAL", from, false, kernel).call([value], without_zone(from))
 }
 

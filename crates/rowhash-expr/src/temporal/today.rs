@@ -12,6 +12,7 @@ use super::pattern::Pattern;
 use super::typing::{fraction, has_date};
 use crate::cast::Rules;
 use crate::kernel::Operands;
+use crate::recipe::Recipe;
 use crate::{CastKind, Expr, Scalar};
 
 /// Completes a value on its way to the type `to`. A TIME gets today's date, and text whose FORMAT has
@@ -23,6 +24,8 @@ pub fn with_today(
     kind: CastKind,
     now: impl FnOnce() -> i64,
 ) -> Expr {
+    let recording = Recipe::Today { to, format: format.map(str::to_owned), kind }.record([&value]);
+    let now = || recording.note_clock(now());
     let from = value.data_type;
     if let (Time { .. }, Timestamp { zoned, .. }) = (from, to) {
         return time_today(value, zoned, now());

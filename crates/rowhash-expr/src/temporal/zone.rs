@@ -14,6 +14,7 @@ use super::pattern::Cursor;
 use super::typing::{fraction, has_time, restyled};
 use super::{implicit, invalid_operation, moments, quoted, with_today};
 use crate::kernel::{Operands, ten_to};
+use crate::recipe::Recipe;
 use crate::{CastKind, Expr, Scalar};
 
 /// Teradata's names, each with the place in the IANA database whose rules it follows.
@@ -173,13 +174,14 @@ pub fn at_zone(
     }
 }
 
-fn rezoned(value: Expr, zone: Expr, now: impl FnOnce() -> i64) -> Result<Expr> {
+pub fn rezoned(value: Expr, zone: Expr, now: impl FnOnce() -> i64) -> Result<Expr> {
+    let recording = Recipe::Rezoned.record([&value, &zone]);
     let from = value.data_type;
     let to = restyled(from, fraction(from), true);
     if zone.data_type.is_text() {
         let zones = Argument::new(&zone, Zone::named)?;
         let needs_day = matches!(from, Time { .. }) && !matches!(zones.constant(), Some(Zone::Fixed(_)));
-        let midnight = if needs_day { now().div_euclid(DAY) * DAY } else { 0 };
+        let midnight = if needs_day { recording.note_clock(now()).div_euclid(DAY) * DAY } else { 0 };
         let kernel = move |operands: Operands, to| {
             let (moment, name, mut last) = (moments::read(&operands, 0, from), operands.texts(1), None);
             moments::make(operands, to, |row| {
