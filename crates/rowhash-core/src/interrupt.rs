@@ -17,9 +17,14 @@ pub enum Cause {
 
 /// Clones share one flag.
 #[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<AtomicU8>);
+pub struct Interrupt(Arc<AtomicU8>, Option<Arc<AtomicU8>>);
 
 impl Interrupt {
+    /// One that is raised whenever this is, and can also be raised alone. It can have no child itself.
+    pub fn child(&self) -> Self {
+        Self(Arc::default(), Some(self.0.clone()))
+    }
+
     pub fn raise(&self, cause: Cause) {
         self.0.fetch_max(cause as u8, Ordering::Relaxed);
     }
@@ -31,7 +36,8 @@ impl Interrupt {
 
     #[inline]
     pub fn cause(&self) -> Option<Cause> {
-        let raised = self.0.load(Ordering::Relaxed);
+        let inherited = self.1.as_ref().map_or(0, |parent| parent.load(Ordering::Relaxed));
+        let raised = self.0.load(Ordering::Relaxed).max(inherited);
         [Cause::Cancelled, Cause::Aborted, Cause::ShuttingDown].into_iter().find(|&it| it as u8 == raised)
     }
 

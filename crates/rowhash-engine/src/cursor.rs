@@ -11,7 +11,8 @@ use rowhash_core::{DataType, Error, Result, Vector};
 use rowhash_exec::Wave;
 use rowhash_plan::Profile;
 
-pub(crate) use self::query::Query;
+pub(crate) use self::host::{Allowance, Attempt, Means};
+pub(crate) use self::query::{Query, Venue};
 use crate::{Activity, Outcome, ResultSet};
 
 /// As [`Outcome`], with rows that have yet to be read.

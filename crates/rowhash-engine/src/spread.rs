@@ -1,25 +1,103 @@
-//! A program that runs on several nodes.
+//! A program whose rows are not all on its own node, the *coordinator*.
+//!
+//! ```text
+//! bookings  what a node keeps for another, and how that is freed
+//! relay     rows that are all on one other node: the program runs there, and its answer is fetched
+//! tour      rows on several nodes: the coordinator starts a part on each, and reads their streams
+//! part      one node's share of such a program, with its memory
+//! ```
+//!
+//! The types here are all that the network knows of a program. It gives each node a *task*, numbered from 0.
 
+mod bookings;
+mod part;
+mod relay;
 pub(crate) mod requests;
+mod tour;
 
-use rowhash_amp::Shard;
-use rowhash_core::{AmpId, NodeId, Result, TableId};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rowhash_core::{Code, Error, Result};
+pub use rowhash_exec::Crossing;
 use serde::{Deserialize, Serialize};
 
-use crate::remote::Visit;
+pub(crate) use self::bookings::{Booking, Registry, ViewId, pinned};
+pub use self::part::open;
+pub(crate) use self::relay::Relay;
+pub(crate) use self::tour::Tour;
 
-/// What the network needs to know of a program.
-pub struct Itinerary;
+pub struct Itinerary {
+    pub epoch: u64,
+    /// Of each task's node.
+    pub addresses: Vec<String>,
+    /// The coordinator's own task.
+    pub here: usize,
+    /// Each lies between two legs.
+    pub crossings: Vec<Crossing>,
+    /// For [`open`], on each node.
+    pub order: Vec<u8>,
+}
 
-/// The answer's rows, as they arrive from the nodes.
-pub trait Gathered: Send {}
+/// What the last legs send, as it arrives. Dropping it stops the program on every node.
+pub trait Gathered: Send + Sync {
+    /// `None` if nothing came in time. An error means that the network failed.
+    fn next(&mut self, wait: Duration) -> Result<Option<Arrival>>;
+}
 
-#[derive(Default)]
-pub(crate) struct Registry {}
+/// Each comes with its sender's task, and in that sender's order.
+pub enum Arrival {
+    Packet(usize, Bytes),
+    /// All of the task's packets have come.
+    End(usize),
+    Failed(usize, Failure),
+}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ViewId(u64, Option<NodeId>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub error: Error,
+    /// If it failed only because others hold the memory, how much it had come to need.
+    pub lacking_bytes: Option<usize>,
+}
 
-pub(crate) fn pinned(_: &Visit, _: ViewId, _: TableId, _: AmpId) -> Result<Shard> {
-    todo!()
+/// Sends a packet to one task, or to all the others. It never waits.
+pub type Sender<'a> = dyn Fn(Option<usize>, Bytes) -> Result<()> + Sync + 'a;
+
+/// One node's share of a program.
+pub trait Legs: Send + Sync {
+    /// Counts a packet that has come in as the program's memory, until it is dropped. It never waits.
+    fn keep(&self, packet: Bytes) -> Result<Bytes>;
+
+    /// Runs a leg, given all that the others sent here in the one before, and says whether it has ended. Only the
+    /// last does not end at once: it sends a wave, and is run again [when wanted](Self::when_wanted).
+    fn run(&self, leg: usize, packets: Vec<Bytes>, send: &Sender) -> Result<bool>;
+
+    /// Calls `wake` once the coordinator has room for another wave.
+    fn when_wanted(&self, wake: Box<dyn FnOnce() + Send>);
+
+    /// See [`Failure`].
+    fn lacking_bytes(&self) -> Option<usize>;
+
+    /// Interrupts a leg that runs, waits for it, and frees all that the share holds.
+    fn stop(&self);
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, lacking_bytes: None }
+    }
+}
+
+/// A query changes nothing, so one that has lost a node can be run again.
+fn restartable(error: Error) -> Error {
+    match error.code() {
+        Code::NodeUnreachable => restarted(error.parts().0),
+        _ => error,
+    }
+}
+
+fn restarted(why: impl Into<String>) -> Error {
+    Error::new(Code::Restarted, "the query was ended, because a node that it needs was lost")
+        .detail(why)
+        .hint("Run it again. DBC.NodesV shows the state of each node.")
 }

@@ -25,7 +25,7 @@ use rowhash_core::{AmpId, AmpMap, Lifetime, Result, TableDef, TableId};
 pub use self::catalog::StatementCatalog;
 use self::space::Charge;
 pub use self::space::Limit;
-pub use self::view::View;
+pub use self::view::{Rows, View};
 use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;

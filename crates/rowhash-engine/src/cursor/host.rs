@@ -5,19 +5,29 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use rowhash_core::{Code, Error, Interrupt, Result};
+use rowhash_core::interrupt::Cause;
+use rowhash_core::{Code, Error, Interrupt, NodeId, Result};
 use rowhash_exec::Host;
+use serde::{Deserialize, Serialize};
 
 use crate::Database;
-use crate::database::Grant;
-use crate::monitor::Watch;
+use crate::database::{Grant, Waiting};
+use crate::monitor::{State, Watch};
+use crate::remote::Request;
 use crate::transaction::Transaction;
+
+/// Large enough to hide the cost of starting a wave.
+pub const WAVE_BYTES_MAX: usize = 4 << 20;
+/// Doubling keeps the attempts few, but asking for nearly all would mean waiting for nearly everyone.
+const RETRY_SHARE_MAX: f64 = 0.75;
 
 /// Serves one attempt at a program.
 pub struct Attempt {
     pub means: Arc<Means>,
     /// Whichever comes first.
     fate: OnceLock<Fate>,
+    /// Only for one that other threads run, and that must be stopped without its session.
+    interrupt: Option<Interrupt>,
 }
 
 /// What all the attempts share.
@@ -36,9 +46,15 @@ enum Fate {
     GaveWay(usize),
 }
 
-struct SpoolLimit {
+/// A user's SPOOL limit, which holds on each node.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Allowance {
     user: String,
     bytes: usize,
+}
+
+struct SpoolLimit {
+    allowance: Allowance,
     volatile_bytes: usize,
     /// By all of the user's requests.
     used: Arc<AtomicUsize>,
@@ -48,17 +64,49 @@ struct SpoolLimit {
 
 impl Means {
     pub fn new(transaction: &Transaction) -> Self {
-        let (database, context) = (transaction.database().clone(), &transaction.context);
+        let (database, context) = (transaction.database(), &transaction.context);
         let spool = transaction.snapshot().database(&context.session.user).and_then(|user| {
-            Some(SpoolLimit {
-                bytes: user.spool?.try_into().unwrap_or(usize::MAX),
-                user: user.name.clone(),
-                volatile_bytes: context.workspace.volatile_bytes(),
-                used: database.memory().spool_of(&user.name),
-                sent: 0.into(),
-            })
+            let bytes = user.spool?.try_into().unwrap_or(usize::MAX);
+            let allowance = Allowance { user: user.name.clone(), bytes };
+            Some(SpoolLimit::new(database, allowance, context.workspace.volatile_bytes()))
         });
-        Self { grant: database.memory().grant(), database, watch: context.watch.clone(), spool }
+        Self {
+            grant: database.memory().grant(),
+            database: database.clone(),
+            watch: context.watch.clone(),
+            spool,
+        }
+    }
+
+    /// For a program whose session is on another node.
+    pub fn for_guest(database: &Database, allowance: Option<Allowance>) -> Self {
+        let spool = allowance.map(|allowance| SpoolLimit::new(database, allowance, 0));
+        Self { grant: database.memory().grant(), database: database.clone(), watch: Arc::default(), spool }
+    }
+
+    pub fn allowance(&self) -> Option<Allowance> {
+        self.spool.as_ref().map(|spool| spool.allowance.clone())
+    }
+
+    /// As much as a client is worth keeping ahead of.
+    pub fn wave_bytes(&self) -> usize {
+        WAVE_BYTES_MAX.min(self.database.memory().known_limit().unwrap_or(usize::MAX) / 16)
+    }
+
+    /// Waits for the memory to start again, after giving way. It needs `least`, and would like twice `most`.
+    pub fn readmit(&self, least: usize, most: usize) -> Result<()> {
+        self.grant.settle(false);
+        let least = least.min(self.database.memory_bytes());
+        self.grant.admit(least, most.saturating_mul(2), RETRY_SHARE_MAX, &self.watch)
+    }
+
+    pub fn queued(&self) -> Waiting<'_> {
+        Waiting::new(&self.watch, State::Queued)
+    }
+
+    /// Makes a request that needs no transaction, since a cursor may have none.
+    pub fn ask<R: Request>(&self, node: NodeId, request: R) -> Result<R::Reply> {
+        self.database.ask(&self.database.store().epoch(), node, request, &|| self.watch.interrupt.check())
     }
 
     /// Teradata spools a whole answer, so rows that have been sent still count against the user's limit.
@@ -72,7 +120,22 @@ impl Means {
 
 impl Attempt {
     pub fn new(means: &Arc<Means>) -> Arc<Self> {
-        Arc::new(Self { means: means.clone(), fate: OnceLock::new() })
+        Arc::new(Self { means: means.clone(), fate: OnceLock::new(), interrupt: None })
+    }
+
+    /// One that can be [stopped](Self::stop).
+    pub fn stoppable(means: &Arc<Means>) -> Arc<Self> {
+        let interrupt = Some(means.watch.interrupt.child());
+        Arc::new(Self { means: means.clone(), fate: OnceLock::new(), interrupt })
+    }
+
+    pub fn stop(&self) {
+        self.interrupt.iter().for_each(|interrupt| interrupt.raise(Cause::Aborted));
+    }
+
+    /// Because its part on another node has.
+    pub fn give_way(&self) {
+        _ = self.settle(Fate::GaveWay(0));
     }
 
     /// Must be called before rows are passed on.
@@ -95,7 +158,7 @@ impl Attempt {
 
 impl Host for Attempt {
     fn interrupt(&self) -> &Interrupt {
-        &self.means.watch.interrupt
+        self.interrupt.as_ref().unwrap_or(&self.means.watch.interrupt)
     }
 
     fn hold(&self, bytes: usize) -> Result<()> {
@@ -127,8 +190,12 @@ impl Host for Attempt {
 }
 
 impl SpoolLimit {
+    fn new(database: &Database, allowance: Allowance, volatile_bytes: usize) -> Self {
+        Self { used: database.memory().spool_of(&allowance.user), allowance, volatile_bytes, sent: 0.into() }
+    }
+
     fn hold(&self, bytes: usize) -> Result<()> {
-        let Self { user, bytes: limit, volatile_bytes, used, .. } = self;
+        let Self { allowance: Allowance { user, bytes: limit }, volatile_bytes, used, .. } = self;
         if used.fetch_add(bytes, Relaxed) + bytes + volatile_bytes <= *limit {
             return Ok(());
         }

@@ -6,45 +6,58 @@
 use std::sync::Arc;
 
 use rowhash_core::{Layout, Result, Vector};
-use rowhash_exec::{Answer, Host, Storage, Wave};
+use rowhash_exec::{Answer, Host, Wave};
 use rowhash_plan::steps::Step;
 use rowhash_plan::{Profile, Program};
 
-use super::host::{Attempt, Means};
+use super::host::{Attempt, Means, WAVE_BYTES_MAX};
 use crate::database::catch_panic;
-use crate::transaction::Transaction;
+use crate::spread::{Booking, Relay, Tour};
+use crate::transaction::Rows;
 
-/// Large enough to hide the cost of starting a wave.
-const WAVE_BYTES_MAX: usize = 4 << 20;
 /// An estimate can be far too high, so it reserves no more than this share of the budget.
 const ESTIMATE_SHARE_MAX: f64 = 0.25;
-/// Doubling keeps the attempts few, but asking for nearly all would mean waiting for nearly everyone.
-const RETRY_SHARE_MAX: f64 = 0.75;
 /// What a text value is taken to need.
 const TEXT_BYTES: f64 = 32.0;
 
 pub struct Query {
     /// `None` until an attempt has started.
-    answer: Option<Answer>,
+    source: Option<Source>,
     attempt: Arc<Attempt>,
     program: Arc<Program>,
-    storage: Arc<dyn Storage>,
+    rows: Arc<Rows>,
+    venue: Venue,
+}
+
+/// On which nodes a program runs.
+pub enum Venue {
+    Here,
+    /// The one other node that has pinned its view.
+    There(Arc<Booking>),
+    Several(Box<Tour>),
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
+enum Source {
+    Answer(Answer),
+    Relay(Box<Relay>),
 }
 
 impl Query {
-    pub fn new(transaction: &Transaction, program: Arc<Program>, storage: Arc<dyn Storage>) -> Self {
-        Self { answer: None, attempt: Attempt::new(&Means::new(transaction).into()), program, storage }
+    pub fn new(means: Means, program: Arc<Program>, rows: Arc<Rows>, venue: Venue) -> Self {
+        Self { source: None, attempt: venue.attempt(&means.into()), program, rows, venue }
     }
 
-    /// As much as a client is worth keeping ahead of.
     pub fn next_wave(&self) -> Wave<'static> {
-        let limit = self.attempt.means.database.memory().known_limit().unwrap_or(usize::MAX);
-        Wave::Keep(WAVE_BYTES_MAX.min(limit / 16))
+        Wave::Keep(self.attempt.means.wave_bytes())
     }
 
     /// `None` until every row has been computed.
     pub fn profile(&self) -> Option<&Profile> {
-        self.answer.as_ref()?.profile()
+        match self.source.as_ref()? {
+            Source::Answer(answer) => answer.profile(),
+            Source::Relay(relay) => relay.profile(),
+        }
     }
 
     /// Runs a wave, and before the first the earlier steps. After an error the query must be dropped.
@@ -53,21 +66,21 @@ impl Query {
             return Ok(());
         }
         let means = self.attempt.means.clone();
-        let Means { database, watch, grant, .. } = &*means;
-        match self.answer {
-            None => grant.admit(0, estimated_bytes(&self.program), ESTIMATE_SHARE_MAX, watch)?,
-            Some(_) => grant.settle(true),
+        let Means { watch, grant, .. } = &*means;
+        match (&self.source, &self.venue) {
+            (None, Venue::Here) => {
+                grant.admit(0, estimated_bytes(&self.program), ESTIMATE_SHARE_MAX, watch)?
+            }
+            (None, _) => {}
+            (Some(_), _) => grant.settle(true),
         }
         while let Err(error) = self.try_wave(wave) {
             let bytes = self.attempt.gave_way().ok_or(error)?;
-            (self.answer, self.attempt) = (None, Attempt::new(&means));
-            grant.settle(false);
-            grant.admit(
-                bytes.min(database.memory_bytes()),
-                bytes.saturating_mul(2),
-                RETRY_SHARE_MAX,
-                watch,
-            )?;
+            (self.source, self.attempt) = (None, self.venue.attempt(&means));
+            match &mut self.venue {
+                Venue::Several(tour) => tour.readmit(&means, bytes)?,
+                _ => means.readmit(bytes, bytes)?,
+            }
         }
         grant.settle(false);
         self.profile().inspect(|profile| watch.note(profile));
@@ -75,19 +88,27 @@ impl Query {
     }
 
     fn try_wave(&mut self, wave: Wave) -> Result<()> {
-        let Self { answer, attempt, program, storage } = self;
+        let Self { source, attempt, program, rows, venue } = self;
         let firmly = |columns| {
             let Wave::Into(sink) = wave else { unreachable!("no other wave has a sink") };
             attempt.make_firm().and_then(|()| sink(columns))
         };
         let wave = if let Wave::Into(_) = wave { Wave::Into(&firmly) } else { wave };
-        if let Some(answer) = answer {
-            return catch_panic(|| answer.compute(wave));
+        match source {
+            Some(Source::Answer(answer)) => return catch_panic(|| answer.compute(wave)),
+            Some(Source::Relay(relay)) => return catch_panic(|| relay.compute(wave)),
+            None => {}
         }
         let Means { database, watch, .. } = &*attempt.means;
-        let start = || Answer::start(program.clone(), storage.clone(), attempt.clone(), wave);
+        let start = || match venue {
+            Venue::Here => {
+                Answer::start(program.clone(), rows.clone(), attempt.clone(), wave).map(Source::Answer)
+            }
+            Venue::There(view) => Ok(Source::Relay(Relay::start(view, program, attempt, wave)?.into())),
+            Venue::Several(tour) => tour.start(program, rows, attempt, wave).map(Source::Answer),
+        };
         // Small steps run where they are started, which must not be in somebody else's pool.
-        *answer = Some(match rayon::current_thread_index() {
+        *source = Some(match rayon::current_thread_index() {
             None => database.plan(start)?,
             Some(_) => database.run_for(watch, start)?,
         });
@@ -96,21 +117,41 @@ impl Query {
 
     /// The next rows, at least one.
     pub fn fetch(&mut self) -> Result<Option<Vec<Vector>>> {
+        Ok(self.fetch_counted()?.map(|(columns, _)| columns))
+    }
+
+    /// Also gives the bytes that the rows were counted as.
+    pub fn fetch_counted(&mut self) -> Result<Option<(Vec<Vector>, usize)>> {
         loop {
-            if let Some((columns, bytes)) = self.answer.as_mut().and_then(Answer::take) {
+            if let Some((columns, bytes)) = self.source.as_mut().and_then(Source::take) {
                 self.attempt.make_firm()?;
                 self.attempt.means.grant.trim();
                 // A sorted answer is still whole in its spool.
                 if self.program.steps.last().is_some_and(Step::is_streamed) {
                     self.attempt.means.count_sent(bytes);
                 }
-                return Ok(Some(columns));
+                return Ok(Some((columns, bytes)));
             }
             if self.profile().is_some() {
                 return Ok(None);
             }
             self.attempt.interrupt().check()?;
             self.compute(self.next_wave())?;
+        }
+    }
+}
+
+impl Venue {
+    fn attempt(&self, means: &Arc<Means>) -> Arc<Attempt> {
+        if let Self::Several(_) = self { Attempt::stoppable(means) } else { Attempt::new(means) }
+    }
+}
+
+impl Source {
+    fn take(&mut self) -> Option<(Vec<Vector>, usize)> {
+        match self {
+            Self::Answer(answer) => answer.take(),
+            Self::Relay(relay) => relay.take(),
         }
     }
 }

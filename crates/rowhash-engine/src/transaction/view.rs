@@ -1,72 +1,108 @@
-//! The rows that one program reads, locked and then gathered from the AMPs.
+//! The rows that one program reads, locked and then gathered from the AMPs. Those of other nodes are pinned there.
 //!
 //! Invariant: a view holds all of each committed transaction or none of it, under any lock.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rowhash_amp::{LiveSegment, Shard};
-use rowhash_core::{AmpId, LockMode, Result, RowHash, TableDef, TableId};
+use rowhash_core::{AmpId, LockMode, NodeId, Result, RowHash, TableDef, TableId};
 use rowhash_exec::{Sink, Storage, Wave};
+use rowhash_plan::steps::{Relation, Step};
 use rowhash_plan::{Profile, Program};
 
 use super::Transaction;
 use crate::Database;
-use crate::cursor::Query;
+use crate::cursor::{Means, Query, Venue};
+use crate::spread::requests::Pin;
+use crate::spread::{Booking, Tour, ViewId};
 use crate::workspace::Workspace;
+
+type Place = (TableId, AmpId);
 
 /// Later changes, even by its own transaction, do not show in it.
 pub struct View<'a> {
     transaction: &'a Transaction,
     rows: Arc<Rows>,
+    /// On the other nodes that have any of its rows.
+    pins: Option<Arc<Booking>>,
 }
 
-struct Rows {
+/// One node's part of a view.
+pub struct Rows {
     /// Ascending.
-    places: Vec<(TableId, AmpId)>,
+    places: Vec<Place>,
     shards: Vec<Shard>,
     /// These have the segments' files, and so go after them.
-    _homes: (Arc<Workspace>, Database),
+    _homes: (Option<Arc<Workspace>>, Database),
 }
 
 impl Transaction {
     /// Takes [`Program::lock_needs`], and gathers what `program` reads.
     pub fn view(&self, program: &Program, target: Option<&Arc<TableDef>>) -> Result<View<'_>> {
-        let (amp_map, mut places, mut has_access) = (self.amp_map(), Vec::new(), false);
+        let (mut places, mut far, mut has_access) =
+            (Vec::new(), BTreeMap::<NodeId, Vec<Place>>::new(), false);
         for need in program.lock_needs(target) {
-            has_access |= self.lock(need)? == LockMode::Access;
+            let (table, map) = (need.table, self.amp_map().of(need.table));
+            let mut add = |amp| {
+                let places =
+                    self.far_node(table, amp)?.map_or(&mut places, |node| far.entry(node).or_default());
+                places.push((table.id, amp));
+                Ok(())
+            };
             match need.hash {
-                Some(hash) => places.push((need.table.id, amp_map.amp_of(RowHash(hash)))),
-                None => places.extend(amp_map.amps().map(|amp| (need.table.id, amp))),
-            }
+                Some(hash) => add(map.amp_of(RowHash(hash))),
+                None => map.amps().try_for_each::<_, Result<()>>(add),
+            }?;
+            has_access |= self.lock(need)? == LockMode::Access;
         }
-        places.sort_unstable();
-        places.dedup();
+        for places in far.values_mut().chain([&mut places]) {
+            places.sort_unstable();
+            places.dedup();
+        }
+        let pins = (!far.is_empty()).then(|| self.pin_far(far)).transpose()?;
         let gather = || places.iter().map(|&(table, amp)| self.shard(table, amp)).collect();
         let shards = if has_access { self.store().at_one_moment(&places, gather) } else { gather() };
-        let _homes = (self.context.workspace.clone(), self.database.clone());
-        Ok(View { transaction: self, rows: Rows { places, shards, _homes }.into() })
+        let rows = Rows::new(&self.database, Some(self.context.workspace.clone()), places, shards);
+        Ok(View { transaction: self, rows, pins })
     }
 
     /// Runs `work` on the database's threads. It must not wait for a lock.
     pub fn on_workers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         self.database.run_for(&self.context.watch, work)
     }
+
+    fn pin_far(&self, far: BTreeMap<NodeId, Vec<Place>>) -> Result<Arc<Booking>> {
+        let booking = Booking::new(&self.database, self.epoch.node, far.keys().copied().collect());
+        let pin = |(node, places)| (node, Pin { view: booking.id, transaction: self.id, places });
+        self.ask_all(far.into_iter().map(pin).collect())?;
+        Ok(booking.into())
+    }
 }
 
 impl View<'_> {
-    pub fn id(&self) -> crate::spread::ViewId {
-        Default::default()
+    /// By which other nodes find their [shards](crate::spread::pinned), until it is dropped.
+    pub fn id(&self) -> ViewId {
+        self.pins.as_ref().map_or(ViewId::NONE, |pins| pins.id)
     }
 
     /// `program`, yet to run. It needs the transaction no more.
     pub fn query(&self, program: Cow<Program>) -> Result<Query> {
+        let Transaction { database, epoch, .. } = self.transaction;
         let program = Arc::new(match program {
             Cow::Owned(program) => program,
             // A copy recurses as deeply as planning does.
-            Cow::Borrowed(program) => self.transaction.database.plan(|| Ok(program.clone()))?,
+            Cow::Borrowed(program) => database.plan(|| Ok(program.clone()))?,
         });
-        Ok(Query::new(self.transaction, program, self.rows.clone()))
+        let venue = match self.pins.clone() {
+            None => Venue::Here,
+            Some(pins) if pins.nodes.len() == 1 && self.rows.places.is_empty() && !has_listing(&program) => {
+                Venue::There(pins)
+            }
+            Some(pins) => Venue::Several(database.plan(|| Ok(Tour::new(epoch, pins, &program).into()))?),
+        };
+        Ok(Query::new(Means::new(self.transaction), program, self.rows.clone(), venue))
     }
 
     /// Runs `program`, and gives `sink` its rows from any thread and in no order. It may wait its turn. The
@@ -78,6 +114,27 @@ impl View<'_> {
     }
 }
 
+/// A listing's rows are only on this node.
+fn has_listing(program: &Program) -> bool {
+    program.steps.iter().flat_map(Step::inputs).any(|input| matches!(input.relation, Relation::Values(..)))
+}
+
+impl Rows {
+    pub fn new(
+        database: &Database,
+        workspace: Option<Arc<Workspace>>,
+        places: Vec<Place>,
+        shards: Vec<Shard>,
+    ) -> Arc<Self> {
+        Arc::new(Self { places, shards, _homes: (workspace, database.clone()) })
+    }
+
+    pub fn get(&self, table: TableId, amp: AmpId) -> Option<&Shard> {
+        Some(&self.shards[self.places.binary_search(&(table, amp)).ok()?])
+    }
+}
+
+/// It has no rows for the AMPs of other nodes.
 impl Storage for View<'_> {
     fn shard(&self, table: TableId, amp: AmpId) -> &[LiveSegment] {
         self.rows.shard(table, amp)
@@ -86,6 +143,6 @@ impl Storage for View<'_> {
 
 impl Storage for Rows {
     fn shard(&self, table: TableId, amp: AmpId) -> &[LiveSegment] {
-        self.places.binary_search(&(table, amp)).map_or(&[], |at| &self.shards[at])
+        self.get(table, amp).map_or(&[], |shard| shard)
     }
 }
