@@ -86,7 +86,7 @@ impl DeleteMarks {
         self.combine(other, |mine, theirs| mine | theirs)
     }
 
-    pub(crate) fn without(&self, other: &Self) -> Self {
+    pub fn without(&self, other: &Self) -> Self {
         self.combine(other, |mine, theirs| mine & !theirs)
     }
 
@@ -103,7 +103,7 @@ impl DeleteMarks {
     }
 
     /// The marked rows, ascending.
-    pub(crate) fn rows(&self) -> Vec<u32> {
+    pub fn rows(&self) -> Vec<u32> {
         let mut rows = Vec::with_capacity(self.count);
         for (page, start) in self.pages.iter().zip((0..).step_by(PAGE_ROWS as usize)) {
             for (&word, start) in page.iter().flat_map(|page| page.iter()).zip((start..).step_by(32)) {

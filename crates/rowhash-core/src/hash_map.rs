@@ -205,13 +205,14 @@ impl AmpMap {
         simd::map(hashes, move |hash| owners[(hash >> shift) as usize])
     }
 
-    /// An AMP of the node that has the bucket's fallback copy. On one node there is no such copy, and this is
-    /// halfway round the ring from the owner.
     pub fn fallback(&self, bucket: Bucket) -> AmpId {
-        let owner = self.owner(bucket);
-        self.seats
-            .get(owner.index())
-            .map_or(AmpId((owner.0 + self.amps / 2) % self.amps), |seat| seat.partner)
+        self.fallback_of(self.owner(bucket))
+    }
+
+    /// An AMP of the node that has this one's fallback copy. On one node there is no such copy, and this is
+    /// halfway round the ring.
+    pub fn fallback_of(&self, amp: AmpId) -> AmpId {
+        self.seats.get(amp.index()).map_or(AmpId((amp.0 + self.amps / 2) % self.amps), |seat| seat.partner)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Moves rows between copies: to catch one up, to rebuild one, or to reconfigure.
 
 pub(crate) mod requests;
+pub(crate) mod rows;
 
 use rowhash_core::Result;
 use serde::{Deserialize, Serialize};

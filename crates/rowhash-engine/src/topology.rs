@@ -32,6 +32,8 @@ pub struct Topology {
     pub run: Option<Run>,
     /// When the latest catch-up or rebuild began and ended, and what it moved.
     pub caught_up: Option<Moved>,
+    /// The tokens of the latest RECONFIGURE statements, newest first, and what became of each.
+    statements: Vec<(u64, RunState)>,
     next_node: u32,
     next_copy: u32,
 }
@@ -113,6 +115,8 @@ pub enum Change {
     },
     /// Puts copies that the mover has filled into service. It goes with the commit of the mover's transaction.
     Switch(Switch),
+    /// Changes nothing. A node that has applied it has applied every commit that was acknowledged before.
+    Barrier,
 }
 
 /// Lists the permanent tables that have NO FALLBACK.
@@ -158,6 +162,7 @@ impl Topology {
             lost: BTreeSet::new(),
             run: None,
             caught_up: None,
+            statements: Vec::new(),
         }
     }
 
@@ -231,6 +236,7 @@ impl Topology {
             Change::Restart { epoch } => self.epoch += u64::from(self.epoch == *epoch),
             Change::Reconfigure { request, token, at } => self.reconfigure(request, *token, *at)?,
             Change::Switch(switch) => self.switch(switch, unprotected)?,
+            Change::Barrier => {}
         }
         Ok(())
     }
@@ -255,7 +261,7 @@ impl Topology {
             self.copies_mut(old).for_each(|copy| (copy.node, copy.standing) = (id, Standing::New));
             let amps = self.nodes.remove(&old).map_or(node.amps, |former| former.amps);
             self.nodes.insert(id, Node { amps, ..node });
-            self.abandon_target();
+            self.end_run(RunState::Aborted);
             self.epoch += 1;
         } else {
             self.nodes.insert(id, node);

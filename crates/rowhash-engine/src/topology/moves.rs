@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rowhash_core::{Code, Error, NodeId, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Copies, CopyId, Standing, Topology, Unprotected};
+use super::{AmpCopy, Copies, CopyId, Standing, Topology, Unprotected};
 
 /// What ALTER SYSTEM RECONFIGURE asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,8 +24,6 @@ pub enum Reconfiguration {
 pub struct Run {
     /// That of the statement that began it.
     pub token: u64,
-    /// Those of the latest statements that began, joined or ended any run, each with the run that it waits for.
-    pub statements: Vec<(u64, u64)>,
     pub state: RunState,
     /// The nodes that leave the cluster at its end.
     pub leaving: BTreeSet<NodeId>,
@@ -75,16 +73,23 @@ pub struct Switch {
     pub moved: Moved,
 }
 
-const STATEMENTS_KEPT: usize = 16;
+const STATEMENTS_KEPT: usize = 64;
 
 impl Topology {
-    /// The copies that are out of service although their node is up, and that another can fill.
-    pub fn lagging(&self) -> BTreeSet<CopyId> {
-        let copies =
-            self.layout.amps.iter().filter(|copies| copies.acting().is_some()).flat_map(Copies::iter);
-        let lagging =
-            copies.filter(|copy| copy.standing != Standing::InService && self.nodes[&copy.node].is_up);
-        lagging.map(|copy| copy.id).collect()
+    /// The copies that are out of service although their node is up, each with those of its AMP.
+    pub fn lagging(&self) -> impl Iterator<Item = (&AmpCopy, &Copies)> {
+        let copies = self.layout.amps.iter().flat_map(|copies| copies.iter().map(move |copy| (copy, copies)));
+        copies.filter(|(copy, _)| copy.standing != Standing::InService && self.nodes[&copy.node].is_up)
+    }
+
+    /// The token of the run that has not ended.
+    pub fn running(&self) -> Option<u64> {
+        self.target.as_ref().and(self.run.as_ref()).map(|run| run.token)
+    }
+
+    /// What became of the run that a statement began or joined, unless that is forgotten.
+    pub fn outcome(&self, token: u64) -> Option<RunState> {
+        self.statements.iter().find(|&&(statement, _)| statement == token).map(|&(_, state)| state)
     }
 
     /// A node that is down, and without which the target cannot be reached.
@@ -99,8 +104,7 @@ impl Topology {
     }
 
     pub(super) fn reconfigure(&mut self, request: &Reconfiguration, token: u64, at: i64) -> Result<()> {
-        let mut statements = self.run.as_ref().map_or_else(Vec::new, |run| run.statements.clone());
-        if statements.iter().any(|&(statement, _)| statement == token) {
+        if self.outcome(token).is_some() {
             return Ok(());
         }
         let mut next_copy = self.next_copy;
@@ -124,30 +128,26 @@ impl Topology {
         };
         let dead = leaving.iter().copied().filter(|node| !self.nodes[node].is_up).collect();
         match (target, &self.target, &mut self.run) {
-            (None, ..) => self.abandon_target(),
+            (None, ..) => self.end_run(RunState::Aborted),
             (Some(target), Some(present), Some(run)) if target.is_like(present) && leaving == run.leaving => {
                 run.dead = dead
             }
             (Some(target), ..) => {
                 let (amps_before, amps_after) = (self.layout.amps.len(), target.amps.len());
                 let moved = Moved { started: at, amps_before, amps_after, ..Moved::default() };
-                let is_idle = target.is_like(&self.layout);
-                let mut run =
-                    Run { token, statements: Vec::new(), state: RunState::Running, leaving, dead, moved };
                 // A node that is up may be coordinating, so even one without AMPs leaves only at a switch.
-                if is_idle && run.leaving == run.dead {
-                    self.nodes.retain(|node, _| !run.leaving.contains(node));
-                    (run.state, run.moved.ended) = (RunState::Done, Some(at));
+                let is_done = target.is_like(&self.layout) && leaving == dead;
+                self.end_run(RunState::Aborted);
+                self.run = Some(Run { token, state: RunState::Running, leaving, dead, moved });
+                (self.target, self.next_copy) = (Some(target), next_copy);
+                if is_done {
+                    self.complete_run(Moved { ended: Some(at), ..moved });
                 }
-                self.target = (run.state == RunState::Running).then_some(target);
-                (self.run, self.next_copy) = (Some(run), next_copy);
             }
         }
-        if let Some(run) = &mut self.run {
-            statements.insert(0, (token, run.token));
-            statements.truncate(STATEMENTS_KEPT);
-            run.statements = statements;
-        }
+        self.statements.truncate(STATEMENTS_KEPT - 1);
+        self.statements
+            .insert(0, (token, if self.target.is_some() { RunState::Running } else { RunState::Done }));
         Ok(())
     }
 
@@ -163,8 +163,10 @@ impl Topology {
         }
         if let Some((amp, copies)) = self.layout.amps.iter().enumerate().find(|(_, it)| it.acting().is_none())
         {
-            let current = copies.iter().find(|copy| copy.standing == Standing::Behind(BTreeSet::new()));
-            let node = current.unwrap_or(&copies.primary).node;
+            let missed = |copy: &&AmpCopy| {
+                if let Standing::Behind(missed) = &copy.standing { missed.len() } else { usize::MAX }
+            };
+            let node = copies.iter().min_by_key(missed).unwrap_or(&copies.primary).node;
             let message =
                 format!("{} is down, and has the only current copy of AMP {amp}", self.describe(node));
             return Err(
@@ -183,28 +185,42 @@ impl Topology {
         format!("{node} ({})", self.nodes[&node].address)
     }
 
-    pub(super) fn abandon_target(&mut self) {
-        if let (Some(_), Some(run)) = (self.target.take(), &mut self.run) {
-            run.state = RunState::Aborted;
+    pub(super) fn end_run(&mut self, end: RunState) {
+        let statements = self.statements.iter_mut().map(|(_, state)| state);
+        let states = statements.chain(self.run.iter_mut().map(|run| &mut run.state));
+        states.filter(|state| **state == RunState::Running).for_each(|state| *state = end);
+        self.target = None;
+    }
+
+    fn complete_run(&mut self, moved: Moved) {
+        if let Some(run) = &mut self.run {
+            run.moved = moved;
+            self.nodes.retain(|node, _| !run.leaving.contains(node));
         }
+        self.end_run(RunState::Done);
     }
 
     pub(super) fn switch(&mut self, switch: &Switch, unprotected: Unprotected) -> Result<()> {
         // A node can start within an epoch, and then nothing has kept it from committing.
         let is_gated = switch.epoch == self.epoch && self.up().all(|node| switch.gated.contains(&node));
-        let running = self.run.as_ref().filter(|run| run.state == RunState::Running).map(|run| run.token);
+        let lagging = BTreeSet::from_iter(self.lagging().map(|(copy, _)| copy.id));
         let is_wanted = match switch.run {
             Some(_) => {
-                switch.run == running && self.lagging().is_empty() && self.awaited(unprotected).is_none()
+                switch.run == self.running() && lagging.is_empty() && self.awaited(unprotected).is_none()
             }
-            None => switch.copies.is_subset(&self.lagging()),
+            None => switch.copies.is_subset(&lagging),
         };
         if !(is_gated && is_wanted) {
             return Err(Error::new(Code::Restarted, "the cluster changed while rows were being moved"));
         }
-        if switch.run.is_some() {
+        if let Some(target) = self.target.take_if(|_| switch.run.is_some()) {
             self.lost.extend(self.stranded(&|copy| copy.standing != Standing::InService, unprotected));
-            self.reach_target(switch.moved);
+            self.complete_run(switch.moved);
+            for (id, node) in &mut self.nodes {
+                let count = target.amps.iter().filter(|copies| copies.primary.node == *id).count();
+                node.amps = if count > 0 { count } else { node.amps };
+            }
+            self.layout = target;
         } else {
             self.caught_up = Some(switch.moved);
         }
@@ -213,18 +229,5 @@ impl Topology {
         filled.for_each(|copy| copy.standing = Standing::InService);
         self.epoch += 1;
         Ok(())
-    }
-
-    fn reach_target(&mut self, moved: Moved) {
-        let (Some(target), Some(run)) = (self.target.take(), &mut self.run) else {
-            unreachable!("it is running")
-        };
-        (run.state, run.moved) = (RunState::Done, moved);
-        self.nodes.retain(|node, _| !run.leaving.contains(node));
-        for (id, node) in &mut self.nodes {
-            let count = target.amps.iter().filter(|copies| copies.primary.node == *id).count();
-            node.amps = if count > 0 { count } else { node.amps };
-        }
-        self.layout = target;
     }
 }

@@ -3,27 +3,30 @@
 //! The rows are with AMPs of the session's own, under the same hash map as the database's. So they are
 //! read, changed, rolled back and compacted as any others are, but nothing of them is logged.
 //!
+//! After a reconfiguration, the session's next transaction first moves them to AMPs under the new map.
+//!
 //! Invariant: one transaction at a time uses a workspace, so its rows need no locks.
 
 mod disk;
+mod home;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rowhash_amp::{Amp, AmpHandle, Change, TransactionId};
-use rowhash_core::{AmpId, Lifetime, Result, TableDef, TableId};
+use rowhash_core::{AmpId, AmpMap, Code, Error, Lifetime, Result, TableDef, TableId};
 
-use self::disk::SpoolDisk;
+use self::home::Home;
 use crate::snapshot::{CatalogChange, Snapshot, Table, same};
+use crate::store::Store;
 use crate::store::space::{Kind, shard_bytes};
-use crate::store::{SPOOL_PREFIX, Store};
 use crate::{Database, lock};
 
 #[derive(Default)]
 pub struct Workspace {
     /// Made for the first row.
-    amps: OnceLock<Vec<Amp>>,
+    home: OnceLock<Home>,
     /// Whose space the rows take.
     user: OnceLock<String>,
     /// The tables that have had rows in them.
@@ -59,19 +62,26 @@ impl Workspace {
 
     /// The AMP for changes to a table that is not permanent.
     pub fn amp(self: &Arc<Self>, database: &Database, user: &str, amp: AmpId) -> Result<&Amp> {
-        static WORKSPACES: AtomicU64 = AtomicU64::new(0);
-        if self.amps.get().is_none() {
-            let (store, number) = (database.store(), WORKSPACES.fetch_add(1, Ordering::Relaxed));
-            let disk = Arc::new(SpoolDisk::new(store.disk.clone()));
-            let directory =
-                |amp: AmpId| store.directory.join(format!("{SPOOL_PREFIX}{number}-{}", amp.index()));
-            let amps = database.amp_map().amps().map(|amp| Amp::create(disk.clone(), &directory(amp)));
-            if self.amps.set(amps.collect::<Result<_>>()?).is_ok() {
-                self.user.get_or_init(|| user.into());
-                database.add_workspace(self);
-            }
+        if self.home.get().is_none()
+            && self.home.set(Home::new(database.store(), database.amp_map())?).is_ok()
+        {
+            self.user.get_or_init(|| user.into());
+            database.add_workspace(self);
         }
-        Ok(&self.amps()[amp.index()])
+        let outdated = || Error::new(Code::Restarted, "the AMPs were reconfigured during the transaction");
+        self.amps().get(amp.index()).ok_or_else(outdated)
+    }
+
+    /// Puts the rows under `map`, before a transaction that has it. After an error they are as they were.
+    #[inline]
+    pub fn follow(&self, store: &Store, map: &Arc<AmpMap>) -> Result<()> {
+        match self.home.get().map(Home::latest) {
+            Some(home) if !home.map.places_like(map) => {
+                let tables = Vec::from_iter(lock(&self.filled).values().cloned());
+                home.move_to(Home::new(store, map.clone())?, &tables)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Must come before a change to the table's rows.
@@ -81,7 +91,7 @@ impl Workspace {
 
     /// The AMP with the table's rows, if they are here.
     pub fn amp_with(&self, table: TableId, amp: AmpId) -> Option<&Amp> {
-        self.amps.get().filter(|_| lock(&self.filled).contains_key(&table)).map(|amps| &amps[amp.index()])
+        self.amps().get(amp.index()).filter(|_| lock(&self.filled).contains_key(&table))
     }
 
     /// Whether any are committed.
@@ -142,7 +152,7 @@ impl Workspace {
     }
 
     fn amps(&self) -> &[Amp] {
-        self.amps.get().map_or(&[], Vec::as_slice)
+        self.home.get().map_or(&[], |home| &home.latest().amps)
     }
 }
 
@@ -153,7 +163,11 @@ impl Database {
         for workspace in
             self.workspaces().iter().filter(|it| it.user.get().is_some_and(|own| same(own, user)))
         {
-            totals.iter_mut().zip(workspace.bytes(kind)).for_each(|(total, bytes)| *total += bytes);
+            // One that has been idle since a reconfiguration may have more AMPs.
+            (0..totals.len())
+                .cycle()
+                .zip(workspace.bytes(kind))
+                .for_each(|(amp, bytes)| totals[amp] += bytes);
         }
         totals
     }
