@@ -12,4 +12,11 @@ mod exchange;
 mod node;
 pub mod peers;
 
-pub use node::{Config, Node};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use node::{Config, Ending, Node};
+
+/// A panic fails its own request, and must not fail later ones.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

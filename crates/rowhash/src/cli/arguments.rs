@@ -117,7 +117,7 @@ pub struct Load {
 #[derive(Args)]
 #[command(next_help_heading = "Database options")]
 pub struct DatabaseArguments {
-    /// AMPs in a new database [default: 4]
+    /// AMPs in a new database or node [default: 4]
     #[arg(long, global = true, value_name = "N", value_parser = count(AmpMap::AMPS_MAX))]
     amps: Option<usize>,
     /// Width of a hash bucket in a new database [default: 20]

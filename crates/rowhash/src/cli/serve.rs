@@ -1,20 +1,25 @@
 //! `rowhash serve`: its flags, the first password, and the signals that stop it.
 
+mod cluster;
 mod log;
 mod trim;
 
 use std::env::{self, VarError};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::Args;
 use rowhash::{Code, Database, Error, Options, Result};
+use rowhash_cluster::{Ending, Node};
 use rowhash_core::object::DBC;
 use rowhash_server::{Config, Listener, Tls, generate_password, has_password};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::flag;
 
+use self::cluster::Cluster;
 use self::trim::Trimmer;
 use super::arguments::{count, size};
 use super::note;
@@ -27,8 +32,9 @@ const NOTES: &str = "\
 A TIME is a number with ms, s, m or h after it. 0 means no limit.
 
 Environment:
-  ROWHASH_PASSWORD  The password of user dbc when a database is first served. If unset, one is generated
-  ROWHASH_LOG       What to log on standard error: off, error, warn, info (the default) or debug";
+  ROWHASH_PASSWORD        The password of user dbc when a database is first served. If unset, one is generated
+  ROWHASH_CLUSTER_SECRET  The same on every node of a cluster; required with --cluster
+  ROWHASH_LOG             What to log on standard error: off, error, warn, info (the default) or debug";
 
 #[derive(Args)]
 #[command(after_help = NOTES)]
@@ -66,6 +72,8 @@ pub struct Serve {
     /// Between the requests of a transaction [default: 30m]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Limits")]
     idle_transaction_timeout: Option<Duration>,
+    #[command(flatten)]
+    cluster: Cluster,
 }
 
 impl Serve {
@@ -73,26 +81,44 @@ impl Serve {
         let _log = log::start()?;
         // What can be refused comes first, so that a mistake leaves no new database behind.
         let password = given_password()?;
+        let membership = self.cluster.config(&self.directory, options)?;
         let listener = Listener::bind(self.config()?)?;
-        let mut signals = Signals::new([SIGINT, SIGTERM])
-            .map_err(|cause| Error::new(Code::Io, format!("cannot handle signals: {cause}")))?;
-        let database = Database::open(&self.directory, options)?;
+        let is_stopping = watch_signals()?;
+        let patience = || match is_stopping.load(Ordering::Relaxed) {
+            true => Err(Error::new(Code::ShuttingDown, "stopped by a signal")),
+            false => Ok(()),
+        };
+        let node = match membership.map(|config| Node::start(&config, &patience)).transpose() {
+            Err(error) if error.code() == Code::ShuttingDown => return Ok(()),
+            node => node?,
+        };
+        let database = match &node {
+            Some(node) => node.database().clone(),
+            None => Database::open(&self.directory, options)?,
+        };
         database.favour_short_requests();
         self.settle_password(&database, password)?;
+        node.iter().for_each(Node::admit);
         let server = listener.serve(database.clone())?;
         note(format_args!("Listening on {}", server.address()));
 
-        let mut trimmer = Trimmer::new(database.memory_bytes());
-        while signals.pending().next().is_none() {
+        let (mut trimmer, mut ending) = (Trimmer::new(database.memory_bytes()), None);
+        while ending.is_none() && patience().is_ok() {
             trimmer.round(server.connections());
             std::thread::sleep(ROUND);
+            ending = node.as_ref().and_then(Node::ending);
         }
         tracing::info!("shutting down");
-        // A second signal is safe, as a crash is: the next start replays the logs.
-        let _ = std::thread::Builder::new()
-            .spawn(move || signals.forever().next().map(signal_hook::low_level::emulate_default_handler));
         drop(server);
-        database.checkpoint()?;
+        drop(node);
+        match ending {
+            None => database.checkpoint()?,
+            Some(Ending::Failed(error)) => return Err(error),
+            Some(Ending::Dropped) => note(format_args!(
+                "This node is no longer in the cluster, and has stopped. {} can be deleted.",
+                self.directory.display()
+            )),
+        }
         tracing::info!("stopped");
         Ok(())
     }
@@ -132,6 +158,18 @@ impl Serve {
         }
         Ok(())
     }
+}
+
+/// The first signal sets the flag. A second ends the process, which is as safe as a crash: the next start replays
+/// the logs.
+fn watch_signals() -> Result<Arc<AtomicBool>> {
+    let is_stopping = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, is_stopping.clone())
+            .and_then(|_| flag::register(signal, is_stopping.clone()))
+            .map_err(|cause| Error::new(Code::Io, format!("cannot handle signals: {cause}")))?;
+    }
+    Ok(is_stopping)
 }
 
 fn given_password() -> Result<Option<String>> {
