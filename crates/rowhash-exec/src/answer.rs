@@ -10,6 +10,8 @@
 //!
 //! Invariant: between waves nothing runs, and the rows do not depend on where waves end.
 
+mod gather;
+mod merge;
 mod sorted;
 mod wave;
 
@@ -17,16 +19,22 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowhash_core::{Result, Vector};
+use rowhash_core::{Layout, Result, Vector, VectorBuilder};
 use rowhash_plan::{Profile, Program};
 use self_cell::self_cell;
 
+use self::gather::Gathering;
+pub use self::merge::part_columns;
 use self::sorted::Sorted;
+pub use self::wave::own_bytes;
 use self::wave::{Item, Pass, Work};
 use crate::cores;
 use crate::host::{Charge, Host, Storage};
 use crate::run::{Meters, Run};
 use crate::step::Prepared;
+
+/// The workers pass this much of a gathered answer to a sink at a time.
+const SINK_BYTES: usize = 16 << 20;
 
 /// Takes chunks of the answer from any thread, in no order.
 pub type Sink<'a> = dyn Fn(Vec<Vector>) -> Result<()> + Sync + 'a;
@@ -47,12 +55,19 @@ pub struct Answer {
     waiting: Charge,
     /// Dropped, with its spools and segments, when no work is left.
     source: Option<Source>,
+    /// How many rows there are in all, if they were sorted here.
+    sorted_rows: Option<usize>,
     profile: Profile,
     /// What the waves have taken.
     time: Duration,
 }
 
 enum Source {
+    Here(Maker),
+    Sites(Box<Gathering>),
+}
+
+enum Maker {
     Step(LastStep),
     Sorted(Box<Sorted>),
 }
@@ -74,14 +89,17 @@ impl Answer {
         host: Arc<dyn Host>,
         wave: Wave,
     ) -> Result<Self> {
-        let mut run = Run::new(program, storage, host.clone());
+        Self::of(Run::new(program, storage, host, None), wave)
+    }
+
+    pub(crate) fn of(mut run: Run, wave: Wave) -> Result<Self> {
         while run.is_next_small()? {
             if run.is_at_last_step() {
                 return Self::from_run(run, wave);
             }
-            run.advance()?;
+            run.advance(None)?;
         }
-        let (mut run, mut answer) = (Some(run), None);
+        let (host, mut run, mut answer) = (run.host.clone(), Some(run), None);
         host.on_workers(&mut || {
             answer = run.take().map(|run| Self::from_run(run, wave)).transpose()?;
             Ok(())
@@ -91,31 +109,46 @@ impl Answer {
 
     fn from_run(mut run: Run, wave: Wave) -> Result<Self> {
         while !run.is_at_last_step() {
-            run.advance()?;
+            run.advance(None)?;
         }
         let (host, program, started) = (run.host.clone(), run.program.clone(), Instant::now());
         let last = program.steps.len() - 1;
         let (tasks, profile, source) = if program.steps[last].is_streamed() {
             let profile = std::mem::take(&mut run.profile);
             let step = LastStep::try_new((run.meters(), run), |(meters, run)| {
-                Prepared::new(&run.program.steps[last], run.context(meters))
+                Prepared::new(last, run.context(meters))
             })?;
-            (step.borrow_dependent().task_count(), profile, Source::Step(step))
+            (step.borrow_dependent().task_count(), profile, Maker::Step(step))
         } else {
+            let is_part = run.is_part();
             let (held, profile) = run.finish()?;
-            let sorted = Sorted::new(held, &program, host.interrupt())?;
-            (sorted.task_count(), profile, Source::Sorted(sorted.into()))
+            let sorted = Sorted::new(held, &program, is_part, host.interrupt())?;
+            (sorted.task_count(), profile, Maker::Sorted(sorted.into()))
         };
         let mut answer = Self {
             items: (0..tasks).map(|task| Item::Work(Work::Task(task))).collect(),
             waiting: Charge::new(&host),
             host,
-            source: Some(source),
+            sorted_rows: if let Maker::Sorted(sorted) = &source { Some(sorted.row_count()) } else { None },
+            source: Some(Source::Here(source)),
             profile,
             time: started.elapsed(),
         };
         answer.run_wave(wave)?;
         Ok(answer)
+    }
+
+    fn of_gathering(gathering: Gathering, host: Arc<dyn Host>, wave: Wave) -> Result<Self> {
+        let (items, waiting, profile, time) =
+            (VecDeque::new(), Charge::new(&host), Profile::default(), Duration::ZERO);
+        let source = Some(Source::Sites(gathering.into()));
+        let mut answer = Self { host, items, waiting, source, sorted_rows: None, profile, time };
+        answer.compute(wave)?;
+        Ok(answer)
+    }
+
+    pub(crate) fn sorted_rows(&self) -> Option<usize> {
+        self.sorted_rows
     }
 
     /// The next rows, if they have been computed: at least one, as a vector for each column. Also the
@@ -129,9 +162,58 @@ impl Answer {
         Some((columns, bytes))
     }
 
+    /// As [`Self::take`], with as many more rows as make about `bytes`.
+    pub(crate) fn take_together(&mut self, layouts: &[Layout], bytes: usize) -> Option<Vec<Vector>> {
+        let (first, mut taken_bytes) = self.take()?;
+        let mut taken = vec![first];
+        while let Some((columns, more)) = (taken_bytes < bytes).then(|| self.take()).flatten() {
+            taken.push(columns);
+            taken_bytes += more;
+        }
+        if taken.len() == 1 {
+            return taken.pop();
+        }
+        let column = |(at, &layout): (usize, &Layout)| {
+            VectorBuilder::concat(layout, taken.iter().map(|columns| &columns[at]))
+        };
+        Some(layouts.iter().enumerate().map(column).collect())
+    }
+
     /// Computes more, which may be no row at all. After an error the answer must be dropped.
     pub fn compute(&mut self, wave: Wave) -> Result<()> {
-        self.host.clone().on_workers(&mut || self.run_wave(wave))
+        match (&self.source, wave) {
+            (Some(Source::Sites(_)), Wave::Keep(bytes)) => self.receive(bytes),
+            (Some(Source::Sites(_)), Wave::Into(sink)) => {
+                while self.source.is_some() {
+                    let kept = self.items.len();
+                    self.receive(self.waiting.bytes() + SINK_BYTES)?;
+                    let (mut items, waiting) = (self.items.split_off(kept), &self.waiting);
+                    let pass_on = |item| match item {
+                        Item::Rows(columns, bytes) => sink(columns).map(|()| waiting.subtract(bytes)),
+                        Item::Work(_) => unreachable!("the sites do the work"),
+                    };
+                    self.host.on_workers(&mut || cores::map(std::mem::take(&mut items), pass_on))?;
+                }
+                Ok(())
+            }
+            _ => self.host.clone().on_workers(&mut || self.run_wave(wave)),
+        }
+    }
+
+    /// A wave of the sites' rows. It waits for the network, and so must not keep a worker.
+    fn receive(&mut self, bytes_max: usize) -> Result<()> {
+        let Some(Source::Sites(gathering)) = &mut self.source else { return Ok(()) };
+        while let Some(columns) = gathering.next()? {
+            self.host.interrupt().check()?;
+            let bytes = columns.iter().map(own_bytes).sum();
+            self.waiting.add(bytes)?;
+            self.items.push_back(Item::Rows(columns, bytes));
+            if self.waiting.bytes() >= bytes_max {
+                return Ok(());
+            }
+        }
+        (self.profile, self.source) = (gathering.take_profile(), None);
+        Ok(())
     }
 
     /// `None` until every row has been computed.
@@ -140,11 +222,11 @@ impl Answer {
     }
 
     fn run_wave(&mut self, wave: Wave) -> Result<()> {
-        let Some(source) = &self.source else { return Ok(()) };
+        let Some(Source::Here(source)) = &self.source else { return Ok(()) };
         let (started, workers) = (Instant::now(), cores::count().min(self.items.len()));
         let pass = Pass::new(std::mem::take(&mut self.items), wave, &self.waiting);
         let work = || match source {
-            Source::Step(step) => {
+            Maker::Step(step) => {
                 let prepared = step.borrow_dependent();
                 let mut worker = prepared.worker(pass.writer(prepared.context));
                 while let Some((number, work)) = pass.next_work() {
@@ -155,7 +237,7 @@ impl Answer {
                 }
                 worker.next().finish()
             }
-            Source::Sorted(sorted) => {
+            Maker::Sorted(sorted) => {
                 while let Some((number, Work::Task(task))) = pass.next_work() {
                     self.host.interrupt().check()?;
                     pass.add_rows(number, sorted.gather(task))?;
@@ -169,7 +251,7 @@ impl Answer {
         if !self.items.iter().rev().any(|item| matches!(item, Item::Work(_))) {
             let last = self.profile.steps.last_mut().expect("a program has a step");
             match self.source.take() {
-                Some(Source::Step(step)) => *last = step.borrow_owner().0.profile(self.time),
+                Some(Source::Here(Maker::Step(step))) => *last = step.borrow_owner().0.profile(self.time),
                 _ => last.time = self.time,
             }
         }

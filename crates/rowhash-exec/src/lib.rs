@@ -2,6 +2,8 @@
 //!
 //! A step is cut into morsels, and any worker takes any morsel: AMPs own rows, but are not threads.
 //! A worker pushes batches from its scan through its own copy of the step's operators.
+//!
+//! In a cluster each node runs its [`Share`] of the same program, along a [`Route`].
 
 mod aggregate;
 mod answer;
@@ -12,6 +14,7 @@ mod key_filter;
 mod keys;
 mod lookup;
 mod morsel;
+mod packet;
 mod route;
 mod run;
 mod sample;

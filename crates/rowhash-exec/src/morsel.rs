@@ -125,6 +125,7 @@ impl Piece<'_> {
 /// All that one AMP holds of a relation.
 pub fn pieces<'a>(relation: &'a Relation, amp: AmpId, context: &Context<'a>) -> Vec<Piece<'a>> {
     match relation {
+        _ if !context.has_rows_of(relation, amp) => Vec::new(),
         Relation::OneRow => vec![Chunk::one_row().piece()],
         Relation::Values(listing, columns) => {
             let rows = 0..listing.columns[0].2.len() as u32;
@@ -165,13 +166,15 @@ pub fn morsels<'a>(
     context: &Context<'a>,
 ) -> Vec<Morsel<'a>> {
     let map = &context.program.amp_map;
+    // Even an empty morsel makes a total, so it must be on one site only.
+    let only = |amp, hashes| match context.has_rows_of(relation, amp) {
+        true => vec![slice(amp, hashes, &pieces(relation, amp, context))],
+        false => Vec::new(),
+    };
     match relation {
-        Relation::OneRow | Relation::Values(..) => {
-            vec![slice(AmpId(0), HashRange::ALL, &pieces(relation, AmpId(0), context))]
-        }
+        Relation::OneRow | Relation::Values(..) => only(AmpId(0), HashRange::ALL),
         Relation::Table(access) if let Some(hash) = access.row_hash() => {
-            let amp = map.amp_of(RowHash(hash));
-            vec![slice(amp, HashRange { first: hash, last: hash }, &pieces(relation, amp, context))]
+            only(map.of(&access.table).amp_of(RowHash(hash)), HashRange { first: hash, last: hash })
         }
         Relation::Spool(spool) if whole_hashes => context.spool(*spool).morsels().collect(),
         _ if whole_hashes => aligned_morsels(&[relation], context).into_iter().flatten().collect(),

@@ -1,19 +1,24 @@
 //! Runs a program's steps in order, repeats those of a recursion, and keeps spools until their last use.
 
+mod legs;
+
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rowhash_core::hash::RowHasher;
-use rowhash_core::{Code, ColumnId, DataType, Error, Interrupt, Result};
+use rowhash_core::{AmpId, Code, ColumnId, DataType, Error, Interrupt, Result};
 use rowhash_plan::steps::{Input, KeyFilter, Operator, Placement, Relation, SpoolId};
 use rowhash_plan::{JoinMethod, Profile, Program, StepProfile};
 
+pub use self::legs::{Inbox, Legs, Tally};
 use crate::host::{Charge, Host, Storage};
 use crate::join::Built;
 use crate::key_filter::KeySet;
 use crate::morsel::{MORSEL_ROWS, live_rows, morsels};
-use crate::spool::{Rounds, Spool};
+use crate::packet::Post;
+use crate::route::Seat;
+use crate::spool::{Exchange, Rounds, Spool};
 use crate::step::Prepared;
 
 /// Stops a recursion that never ends and yet grows too slowly for the spool limit.
@@ -29,8 +34,10 @@ pub struct Run {
     pub host: Arc<dyn Host>,
     spools: Vec<Option<Held>>,
     freed_after: Vec<Vec<SpoolId>>,
-    /// The first step that has not run.
-    next: usize,
+    /// How many steps have run.
+    done: usize,
+    /// Present if other sites run the program too.
+    legs: Option<Box<Legs>>,
     pub profile: Profile,
 }
 
@@ -43,44 +50,77 @@ pub struct Held {
 }
 
 impl Run {
-    pub fn new(program: Arc<Program>, storage: Arc<dyn Storage>, host: Arc<dyn Host>) -> Self {
+    pub fn new(
+        program: Arc<Program>,
+        storage: Arc<dyn Storage>,
+        host: Arc<dyn Host>,
+        legs: Option<Box<Legs>>,
+    ) -> Self {
         let count = program.steps.len();
         let mut freed_after = vec![Vec::new(); count];
-        for (spool, at) in program.last_uses().into_iter().enumerate().take(count - 1) {
+        let last_uses = match &legs {
+            Some(legs) => program.last_uses_in(legs.seat().route.order.iter().copied()),
+            None => program.last_uses(),
+        };
+        for (spool, at) in last_uses.into_iter().enumerate().take(count - 1) {
             freed_after[at.max(spool)].push(SpoolId(spool));
         }
         let profile = Profile { steps: vec![StepProfile::default(); count] };
         let spools = (0..count).map(|_| None).collect();
-        Self { program, storage, host, spools, freed_after, next: 0, profile }
+        Self { program, storage, host, spools, freed_after, done: 0, legs, profile }
     }
 
     pub fn is_at_last_step(&self) -> bool {
-        self.next + 1 == self.program.steps.len()
+        self.done + 1 == self.program.steps.len()
     }
 
-    /// Runs the next step.
-    pub fn advance(&mut self) -> Result<()> {
-        let at = self.next;
-        let mut spool = self.once(at, false)?;
-        if let Placement::Round { seed } = self.program.steps[at].placement {
-            spool = self.recur(seed, at, spool)?;
+    fn seat(&self) -> Option<Seat<'_>> {
+        self.legs.as_deref().map(Legs::seat)
+    }
+
+    fn next(&self) -> usize {
+        self.seat().map_or(self.done, |seat| seat.route.order[self.done])
+    }
+
+    /// Whether the answer is one site's part of an answer that is yet to be merged.
+    pub fn is_part(&self) -> bool {
+        self.seat().is_some_and(|seat| !seat.route.has_tail)
+    }
+
+    fn runs_here(&self, at: usize) -> bool {
+        self.seat().is_none_or(|seat| seat.route.stops[at].runs_on.has(seat.site))
+    }
+
+    /// Runs the next step. One that crosses needs `post`.
+    pub fn advance(&mut self, post: Option<&Post>) -> Result<()> {
+        let at = self.next();
+        if self.seat().is_some_and(|seat| seat.route.stops[at].crosses) {
+            self.depart(at, post)?;
+        } else {
+            let mut spool = self.once(at, false)?;
+            if let Placement::Round { seed } = self.program.steps[at].placement {
+                spool = self.recur(seed, at, spool)?;
+            }
+            self.replace(SpoolId(at), spool)?;
         }
-        self.replace(SpoolId(at), spool)?;
         self.freed_after[at].iter().for_each(|spool| self.spools[spool.0] = None);
-        self.next += 1;
+        self.done += 1;
         Ok(())
     }
 
     /// Runs the last step, and gives up its spool.
     pub fn finish(mut self) -> Result<(Held, Profile)> {
-        self.advance()?;
+        self.advance(None)?;
         Ok((self.spools.pop().flatten().expect("nothing frees the last spool"), self.profile))
     }
 
     /// Whether the next step has so few rows that the caller's thread should run it. A wrong guess costs
     /// only speed.
     pub fn is_next_small(&self) -> Result<bool> {
-        let (step, meters) = (&self.program.steps[self.next], self.meters());
+        let (step, meters) = (&self.program.steps[self.next()], self.meters());
+        if !self.runs_here(self.next()) {
+            return Ok(true);
+        }
         if matches!(step.placement, Placement::Round { .. }) || step.estimated_rows > SMALL_ROWS_MAX as f64 {
             return Ok(false);
         }
@@ -112,15 +152,33 @@ impl Run {
     }
 
     pub fn context<'a>(&'a self, meters: &'a Meters) -> Context<'a> {
-        let Self { program, storage, host, spools, .. } = self;
-        Context { program, storage: &**storage, interrupt: host.interrupt(), meters, spools }
+        let Self { program, storage, host, spools, legs, .. } = self;
+        let (seat, legs) = (self.seat(), legs.as_deref());
+        Context { program, storage: &**storage, interrupt: host.interrupt(), meters, seat, spools, legs }
     }
 
     fn once(&mut self, at: usize, is_repeated: bool) -> Result<Spool> {
         let (started, meters) = (Instant::now(), self.meters());
-        let spool = Prepared::new(&self.program.steps[at], self.context(&meters))?.spool(is_repeated)?;
+        let exchange = self.fill(at, &meters, None, is_repeated)?;
+        let spool = exchange.finish(exchange.take_sent())?;
         self.profile.steps[at].add(&meters.profile(started.elapsed()));
         Ok(spool)
+    }
+
+    /// Runs a step's morsels, if it has any on this site.
+    fn fill<'a>(
+        &'a self,
+        at: usize,
+        meters: &'a Meters,
+        post: Option<&'a Post<'a>>,
+        is_repeated: bool,
+    ) -> Result<Exchange<'a>> {
+        let context = self.context(meters);
+        let exchange = Exchange::new(SpoolId(at), &context, post);
+        if self.runs_here(at) {
+            Prepared::new(at, context)?.fill(&exchange, is_repeated)?;
+        }
+        Ok(exchange)
     }
 
     /// The rows of `seed` and of all the rounds, given those that the first has `made`.
@@ -173,7 +231,10 @@ pub struct Context<'a> {
     pub storage: &'a dyn Storage,
     pub interrupt: &'a Interrupt,
     pub meters: &'a Meters,
+    /// `None` if the program runs on one site.
+    pub seat: Option<Seat<'a>>,
     spools: &'a [Option<Held>],
+    legs: Option<&'a Legs>,
 }
 
 impl<'a> Context<'a> {
@@ -187,6 +248,25 @@ impl<'a> Context<'a> {
 
     pub fn data_type(&self, id: ColumnId) -> DataType {
         self.program.columns.data_type(id)
+    }
+
+    /// Whether it is for this site to read what an AMP has of a relation.
+    pub fn has_rows_of(&self, relation: &Relation, amp: AmpId) -> bool {
+        self.seat.is_none_or(|seat| match relation {
+            Relation::OneRow | Relation::Values(..) => seat.is_hub(),
+            Relation::Table(access) => seat.reads(access, amp),
+            Relation::Spool(_) => true,
+        })
+    }
+
+    /// How a feed's rows lie over the sites, if they were counted.
+    pub fn tally(&self, step: usize, feed: usize) -> Option<&'a Tally> {
+        self.legs?.tally(step, feed)
+    }
+
+    /// Those of an input's key filters whose keys are on this site.
+    pub fn key_filters<'i>(&self, input: &'i Input) -> impl Iterator<Item = &'i KeyFilter> {
+        input.key_filters.iter().filter(|filter| self.seat.is_none_or(|seat| seat.has_keys_of(filter.spool)))
     }
 
     /// A filter's keys, and a hasher for the column that it tests.
@@ -203,6 +283,7 @@ pub struct Meters {
     pub skippable: AtomicU64,
     pub not_skipped: AtomicU64,
     pub moved: AtomicU64,
+    pub bytes_sent: AtomicU64,
     pub rows_per_amp: Vec<AtomicU64>,
     /// For the step's operators, and its spool so far.
     pub memory: Charge,
@@ -211,8 +292,8 @@ pub struct Meters {
 impl Meters {
     fn new(amps: usize, memory: Charge) -> Self {
         let [read_per_amp, rows_per_amp] = [(); 2].map(|()| (0..amps).map(|_| AtomicU64::new(0)).collect());
-        let [skippable, not_skipped, moved] = Default::default();
-        Self { read_per_amp, skippable, not_skipped, moved, rows_per_amp, memory }
+        let [skippable, not_skipped, moved, bytes_sent] = Default::default();
+        Self { read_per_amp, skippable, not_skipped, moved, bytes_sent, rows_per_amp, memory }
     }
 
     pub fn profile(&self, time: Duration) -> StepProfile {
@@ -224,6 +305,7 @@ impl Meters {
             read_per_amp,
             rows_skipped: self.skippable.load(Relaxed).saturating_sub(self.not_skipped.load(Relaxed)),
             rows_moved: self.moved.load(Relaxed),
+            bytes_sent: self.bytes_sent.load(Relaxed),
             rows_per_amp,
         }
     }

@@ -13,6 +13,7 @@ use rowhash_core::{Batch, Code, Error, Layout, Result, Value, Vector};
 use rowhash_plan::logical::LimitSize;
 use rowhash_plan::steps::Sample;
 
+use crate::run::Tally;
 use crate::stage::{Next, Stage};
 
 const REPLACED_ROWS_MAX: u64 = 1 << 36;
@@ -51,6 +52,14 @@ impl Urn {
             ));
         }
         Ok(Self { rows, wanted, with_replacement, rng: Rng::new() })
+    }
+
+    /// One site's share. All sites draw the shares in the same order from the same seed, so they add up.
+    pub fn of_site(sample: &Sample, tally: &Tally) -> Result<Self> {
+        let mut all = Self { rng: Rng::with_seed(tally.seed), ..Self::new(sample, tally.all)? };
+        tally.before.iter().filter(|&&rows| rows > 0).for_each(|&rows| _ = all.draw(rows));
+        let wanted = if tally.own > 0 { all.draw(tally.own) } else { Vec::new() };
+        Ok(Self { rows: tally.own, wanted, rng: Rng::new(), ..all })
     }
 
     /// How many rows each sample takes of the next `rows`.

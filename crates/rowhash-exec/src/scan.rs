@@ -75,7 +75,7 @@ impl Scan {
         texts.into_iter().for_each(|(column, all)| {
             add(column, TestKind::Text(Evaluator::new(&Expr::and(all)), None), 0.15)
         });
-        for filter in &input.key_filters {
+        for filter in context.key_filters(input) {
             let (keys, hasher) = context.key_test(filter);
             let cost = keys.cost();
             add(filter.column, TestKind::Keys(keys, hasher), cost);

@@ -55,6 +55,17 @@ pub fn by_hash(hashes: &[u32], range: HashRange) -> Vec<u32> {
     order
 }
 
+/// How many of `len` rows a limit keeps, before ties.
+pub fn rows_within(size: LimitSize, len: usize) -> usize {
+    len.min(match size {
+        LimitSize::Rows(count) => usize::try_from(count).unwrap_or(usize::MAX),
+        // In whole billionths, since the nearest float to 1.1 is a little more than 1.1.
+        LimitSize::Percent(percent) => {
+            (len as u128 * (percent * 1e9).round() as u128).div_ceil(100_000_000_000) as usize
+        }
+    })
+}
+
 /// An ORDER BY over the rows of one chunk.
 pub struct Order<'a> {
     keys: Vec<(&'a Vector, bool, Collation)>,
@@ -85,13 +96,7 @@ impl<'a> Order<'a> {
         }
         let mut rows = simd::map(&entries, |entry| entry as u32);
         if let Some(Limit { size, with_ties }) = limit {
-            let mut kept = self.len.min(match size {
-                LimitSize::Rows(count) => usize::try_from(count).unwrap_or(usize::MAX),
-                // In whole billionths, since the nearest float to 1.1 is a little more than 1.1.
-                LimitSize::Percent(percent) => {
-                    (self.len as u128 * (percent * 1e9).round() as u128).div_ceil(100_000_000_000) as usize
-                }
-            });
+            let mut kept = rows_within(size, self.len);
             if with_ties && kept > 0 {
                 kept += rows[kept..].partition_point(|&row| self.compare(0, rows[kept - 1], row).is_eq());
             }

@@ -16,10 +16,10 @@ use crate::cores;
 use crate::host::Peak;
 use crate::join::{Joiner, RightSide};
 use crate::morsel::{MORSEL_ROWS, Morsel, aligned_morsels, live_rows, morsels, pieces, row_count};
-use crate::run::Context;
+use crate::run::{Context, Tally};
 use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
-use crate::spool::{Exchange, Spool};
+use crate::spool::Exchange;
 use crate::stage::{Compute, Filter, Next, Number, Place, PutOff, Rename, Stage};
 use crate::top::TopRows;
 use crate::window::WindowRows;
@@ -48,7 +48,8 @@ pub struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(step: &'a Step, context: Context<'a>) -> Result<Self> {
+    pub fn new(at: usize, context: Context<'a>) -> Result<Self> {
+        let step = &context.program.steps[at];
         context.interrupt.check()?;
         let tasks = tasks(step, &context);
         for (feed, morsel) in tasks.iter().flatten() {
@@ -62,9 +63,16 @@ impl<'a> Prepared<'a> {
                     .fetch_add(row_count(&pieces(relation, morsel.amp, &context)) as u64, Relaxed);
             }
         }
-        let of_feed = |feed: &'a Feed| prepare(&feed.operators, &feed.input, &context);
-        let of_feeds = step.feeds.iter().map(of_feed).collect::<Result<_>>()?;
-        let own = prepare(&step.operators, &step.feeds[0].input, &context)?;
+        let of_feed = |feed: usize, operators| {
+            prepare(operators, &step.feeds[feed].input, context.tally(at, feed), &context)
+        };
+        let of_feeds = step
+            .feeds
+            .iter()
+            .enumerate()
+            .map(|(at, feed)| of_feed(at, &feed.operators))
+            .collect::<Result<_>>()?;
+        let own = of_feed(0, &step.operators)?;
         Ok(Self { step, context, tasks, of_feeds, own })
     }
 
@@ -81,8 +89,8 @@ impl<'a> Prepared<'a> {
     }
 
     /// Runs all the tasks. `is_repeated` says that this is a later round of a recursion.
-    pub fn spool(&self, is_repeated: bool) -> Result<Spool> {
-        let (exchange, taken) = (Exchange::new(self.step, &self.context), AtomicUsize::new(0));
+    pub fn fill(&self, exchange: &Exchange, is_repeated: bool) -> Result<()> {
+        let taken = AtomicUsize::new(0);
         let work = || {
             let mut worker = self.worker(exchange.writer());
             let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
@@ -105,8 +113,7 @@ impl<'a> Prepared<'a> {
         };
         let workers = if rows < few { 1 } else { cores::count().min(self.tasks.len()) };
         let stop = |_: &_| _ = taken.fetch_max(self.tasks.len(), Relaxed);
-        cores::map::<_, _, Result<()>>(0..workers.max(1), |_| work().inspect_err(stop))?;
-        exchange.finish()
+        cores::map::<_, _, Result<()>>(0..workers.max(1), |_| work().inspect_err(stop))
     }
 }
 
@@ -132,15 +139,19 @@ fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
 fn prepare<'a>(
     operators: &'a [Operator],
     input: &'a Input,
+    tally: Option<&Tally>,
     context: &Context<'a>,
 ) -> Result<Vec<Common<'a>>> {
     let common = |operator: &'a Operator| {
         Ok(match operator {
             Operator::Join(join) => Common::RightSide(RightSide::new(join, context)?),
-            Operator::Number(..) => Common::Counter(AtomicU64::new(0)),
-            Operator::Sample(sample) => {
-                Common::Urn(Urn::new(sample, live_rows(&input.relation, context))?.into())
+            Operator::Number(..) => {
+                Common::Counter(tally.map_or(0, |tally| tally.before.iter().sum()).into())
             }
+            Operator::Sample(sample) => Common::Urn(Mutex::new(match tally {
+                Some(tally) => Urn::of_site(sample, tally)?,
+                None => Urn::new(sample, live_rows(&input.relation, context))?,
+            })),
             _ => Common::Nothing,
         })
     };

@@ -52,11 +52,12 @@ pub fn explain(statement: &Bound, program: Option<&Program>, profile: Option<&Pr
             _ => "We",
         };
         paragraph(&format!("{})", at + 1), &format!("{opening} {text}"));
-        measured.inspect(|measured| paragraph("", &measurements(measured)));
+        measured.inspect(|measured| paragraph("", &(measurements(measured) + &sent(measured.bytes_sent))));
     }
     if let Some(profile) = profile {
         let (time, moved) = (profile.time().as_secs_f64() * 1e3, rows(profile.rows_moved()));
         ending += &format!(" The steps took {time:.3} ms in all, with {moved} moved between AMPs.");
+        ending += &sent(profile.bytes_sent());
     }
     paragraph("->", &ending);
     lines
@@ -146,6 +147,10 @@ fn measurements(step: &StepProfile) -> String {
         rows(step.rows_moved),
         rows(counts.iter().sum()),
     )
+}
+
+fn sent(bytes: u64) -> String {
+    if bytes == 0 { String::new() } else { format!(" {} bytes were sent between nodes.", number(bytes)) }
 }
 
 fn number(count: u64) -> String {

@@ -45,7 +45,8 @@ impl Program {
             needs.push(LockNeed { table, hash: None, mode: LockMode::Write });
         }
         // Statements that all lock in one order, and never upgrade, cannot deadlock each other.
-        let amp_of = |need: &LockNeed| need.hash.map(|hash| self.amp_map.amp_of(RowHash(hash)));
+        let amp_of =
+            |need: &LockNeed| need.hash.map(|hash| self.amp_map.of(need.table).amp_of(RowHash(hash)));
         needs.sort_by_key(|need| (need.table.id, amp_of(need), need.hash, Reverse(need.mode)));
         needs.dedup_by_key(|need| (need.table.id, need.hash));
         needs

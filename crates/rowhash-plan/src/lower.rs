@@ -2,6 +2,9 @@
 //!
 //! A join's right side is spooled before its left side runs. That order is what lets the right
 //! side's keys filter scans anywhere in the left, across other joins, exchanges and groupings.
+//!
+//! A node has only its own AMPs' keys of a spool that is not duplicated. So before such a filter passes an
+//! exchange between nodes, its keys get a duplicated spool of their own, or it is given up.
 
 use std::rc::Rc;
 
@@ -20,6 +23,8 @@ pub struct Lowering<'a> {
     shared: Vec<SpoolId>,
     /// The seed of the recursion whose step is being lowered.
     last_round: Option<SpoolId>,
+    /// A spool, one of its columns, and the duplicated spool of that column.
+    sent_keys: Vec<(SpoolId, ColumnId, SpoolId)>,
 }
 
 /// A step that is still growing.
@@ -39,6 +44,10 @@ struct Descending {
     key: ColumnId,
     /// Whether the spool changes with each round of a recursion.
     repeats: bool,
+    /// The share of rows that it is expected to let through.
+    pass: f64,
+    /// Whether it has passed an exchange, beyond which it needs the keys of all nodes.
+    needs_all_keys: bool,
 }
 
 fn with(needed: &ColumnSet, more: impl IntoIterator<Item = ColumnId>) -> ColumnSet {
@@ -53,13 +62,9 @@ fn on_keys(filters: &[Descending], keys: &[ColumnId]) -> Vec<Descending> {
 }
 
 impl Stream {
-    fn new(relation: Relation, available: Vec<ColumnId>, node: &Node, filters: &[Descending]) -> Self {
-        let arrived = filters.iter().filter_map(|&Descending { ref columns, spool, key, .. }| {
-            Some(KeyFilter { column: *columns.iter().find(|id| available.contains(id))?, spool, key })
-        });
-        let input = Input { relation, conditions: Vec::new(), key_filters: arrived.collect() };
+    fn new(input: Input, available: Vec<ColumnId>, single_amp: bool) -> Self {
         let feeds = vec![Feed { input, operators: Vec::new() }];
-        Self { feeds, aligned: false, operators: Vec::new(), available, single_amp: node.spread.single_amp }
+        Self { feeds, aligned: false, operators: Vec::new(), available, single_amp }
     }
 
     fn then(mut self, operator: Operator) -> Self {
@@ -75,7 +80,7 @@ impl Stream {
 
 impl<'a> Lowering<'a> {
     pub fn new(columns: &'a Columns) -> Self {
-        Self { steps: Vec::new(), columns, shared: Vec::new(), last_round: None }
+        Self { steps: Vec::new(), columns, shared: Vec::new(), last_round: None, sent_keys: Vec::new() }
     }
 
     /// Spools the next of the results that [`Work::Shared`] numbers.
@@ -112,8 +117,55 @@ impl<'a> Lowering<'a> {
         SpoolId(self.steps.len() - 1)
     }
 
-    fn read(&self, spool: SpoolId, node: &Node, filters: &[Descending]) -> Stream {
-        Stream::new(Relation::Spool(spool), self.steps[spool.0].columns.clone(), node, filters)
+    fn start(
+        &mut self,
+        relation: Relation,
+        available: Vec<ColumnId>,
+        node: &Node,
+        filters: &[Descending],
+    ) -> Stream {
+        let arrived =
+            filters.iter().filter_map(|&Descending { ref columns, spool, key, needs_all_keys, .. }| {
+                let column = *columns.iter().find(|id| available.contains(id))?;
+                Some(KeyFilter {
+                    column,
+                    spool: if needs_all_keys { self.send_keys(spool, key) } else { spool },
+                    key,
+                })
+            });
+        let input = Input { relation, conditions: Vec::new(), key_filters: arrived.collect() };
+        Stream::new(input, available, node.spread.single_amp)
+    }
+
+    fn read(&mut self, spool: SpoolId, node: &Node, filters: &[Descending]) -> Stream {
+        self.start(Relation::Spool(spool), self.steps[spool.0].columns.clone(), node, filters)
+    }
+
+    /// A duplicated spool of one column of `spool`.
+    fn send_keys(&mut self, spool: SpoolId, key: ColumnId) -> SpoolId {
+        if let Some(&(.., sent)) = self.sent_keys.iter().find(|known| (known.0, known.1) == (spool, key)) {
+            return sent;
+        }
+        let input =
+            Input { relation: Relation::Spool(spool), conditions: Vec::new(), key_filters: Vec::new() };
+        let rows = self.steps[spool.0].estimated_rows;
+        let sent = self.end(Stream::new(input, vec![key], false), Placement::Duplicated, rows);
+        self.sent_keys.push((spool, key, sent));
+        sent
+    }
+
+    /// The filters that go on below `exchange`, a spool whose rows change node.
+    fn across(&self, exchange: &Node, filters: &[Descending]) -> Vec<Descending> {
+        let mut filters = filters.to_vec();
+        filters.retain_mut(|filter| {
+            let keys = &self.steps[filter.spool.0];
+            if keys.placement == Placement::Duplicated || filter.needs_all_keys {
+                return true;
+            }
+            filter.needs_all_keys = true;
+            exchange.repays_keys(keys.estimated_rows, filter.pass)
+        });
+        filters
     }
 
     fn union(&mut self, inputs: &[Rc<Node>], needed: &ColumnSet, filters: &[Descending]) -> Stream {
@@ -140,18 +192,20 @@ impl<'a> Lowering<'a> {
     fn stream(&mut self, node: &Node, needed: &ColumnSet, filters: &[Descending]) -> Stream {
         let ids = |columns: &[(ColumnId, usize)]| columns.iter().map(|(id, _)| *id).collect();
         match &node.work {
-            Work::OneRow => Stream::new(Relation::OneRow, Vec::new(), node, &[]),
+            Work::OneRow => self.start(Relation::OneRow, Vec::new(), node, &[]),
             Work::Values(listing, columns) => {
-                Stream::new(Relation::Values(listing.clone(), columns.clone()), ids(columns), node, filters)
+                self.start(Relation::Values(listing.clone(), columns.clone()), ids(columns), node, filters)
             }
             Work::Scan { access, conditions, .. } => {
                 let mut stream =
-                    Stream::new(Relation::Table(access.clone()), ids(&access.columns), node, filters);
+                    self.start(Relation::Table(access.clone()), ids(&access.columns), node, filters);
                 stream.input().conditions = conditions.clone();
                 stream
             }
             Work::Spool(input, placement) => {
-                let spool = self.spool(input, placement, needed, filters);
+                let across =
+                    (placement.moves() && node.links().is_spread()).then(|| self.across(node, filters));
+                let spool = self.spool(input, placement, needed, across.as_deref().unwrap_or(filters));
                 self.read(spool, node, &[])
             }
             Work::Shared(number) => self.read(self.shared[*number], node, filters),
@@ -301,6 +355,8 @@ impl<'a> Lowering<'a> {
                 spool,
                 key: operands(equality)[first_side],
                 repeats: nodes[first_side].repeats,
+                pass: equality.pass[second_side],
+                needs_all_keys: false,
             }));
         }
         let second = self.stream(nodes[second_side], &needed, &filters);

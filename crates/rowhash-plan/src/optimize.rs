@@ -2,7 +2,7 @@
 
 use rowhash_core::Result;
 
-use crate::cost::Planner;
+use crate::cost::{Network, Planner};
 use crate::logical::{Plan, Query};
 use crate::lower::Lowering;
 use crate::rewrite::rewrite;
@@ -23,7 +23,8 @@ pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Res
             }
         });
     }
-    let mut planner = Planner::new(catalog, settings, &mut columns, needed.clone());
+    let network = Network::of(shared.iter().chain([&plan]), catalog);
+    let mut planner = Planner::new(catalog, settings, network, &mut columns, needed.clone());
     let shared: Vec<_> =
         shared.into_iter().zip(&read).map(|(plan, read)| planner.share(plan, read)).collect::<Result<_>>()?;
     let mut node = planner.cheapest(plan)?;
@@ -33,5 +34,11 @@ pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Res
     let mut lowering = Lowering::new(&columns);
     shared.iter().zip(&read).for_each(|(node, read)| lowering.share(node, read));
     let steps = lowering.finish(&node, &needed, &Placement::Answer { order, limit });
-    Ok(Program { steps, outputs, columns: columns.into(), amp_map: catalog.amp_map().clone() })
+    Ok(Program {
+        steps,
+        outputs,
+        columns: columns.into(),
+        amp_map: catalog.amp_map().clone(),
+        is_spread: network.is_spread(),
+    })
 }

@@ -22,6 +22,8 @@ pub struct StepProfile {
     pub rows_per_amp: Vec<u64>,
     /// Rows sent to an AMP other than the one that made them. A duplicated row counts once for each.
     pub rows_moved: u64,
+    /// Bytes sent to other nodes. Those of the last step go to the coordinator.
+    pub bytes_sent: u64,
 }
 
 impl StepProfile {
@@ -30,17 +32,31 @@ impl StepProfile {
         self.time += round.time;
         self.rows_read += round.rows_read;
         self.rows_skipped += round.rows_skipped;
+        self.bytes_sent += round.bytes_sent;
         self.rows_moved += round.rows_moved;
         for (all, more) in
             [(&mut self.rows_per_amp, &round.rows_per_amp), (&mut self.read_per_amp, &round.read_per_amp)]
         {
-            all.resize(more.len(), 0);
+            all.resize(all.len().max(more.len()), 0);
             all.iter_mut().zip(more).for_each(|(all, more)| *all += more);
         }
     }
 }
 
 impl Profile {
+    /// Adds what another node did. The nodes work at the same time, so the slowest counts.
+    pub fn add_site(&mut self, site: &Self) {
+        for (all, more) in self.steps.iter_mut().zip(&site.steps) {
+            let time = all.time.max(more.time);
+            all.add(more);
+            all.time = time;
+        }
+    }
+
+    pub fn bytes_sent(&self) -> u64 {
+        self.steps.iter().map(|step| step.bytes_sent).sum()
+    }
+
     pub fn time(&self) -> Duration {
         self.steps.iter().map(|step| step.time).sum()
     }

@@ -25,6 +25,8 @@ pub struct Program {
     pub outputs: Vec<(ColumnId, String)>,
     pub columns: Arc<Columns>,
     pub amp_map: Arc<AmpMap>,
+    /// Whether it was planned for rows on several nodes. Only then may they share it.
+    pub is_spread: bool,
 }
 
 impl Program {
@@ -34,6 +36,14 @@ impl Program {
             Relation::Table(access) => Some(access),
             _ => None,
         })
+    }
+
+    /// The answer's ORDER BY and TOP.
+    pub fn order(&self) -> (&[SortKey], Option<Limit>) {
+        match self.steps.last().map(|step| &step.placement) {
+            Some(Placement::Answer { order, limit }) => (order, *limit),
+            _ => unreachable!("the last step makes the answer"),
+        }
     }
 
     /// A copy that can be run, with literals for the parameters.
@@ -139,7 +149,8 @@ impl TableAccess {
 }
 
 /// Drops rows early whose `column` is not among the values of `key` in an earlier spool. A later
-/// join would drop them anyway, so the filter may let any row through.
+/// join would drop them anyway, so the filter may let any row through. In a plan for several nodes the spool
+/// is duplicated, or else the rows reach that join without changing AMP.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct KeyFilter {
     pub column: ColumnId,
@@ -255,6 +266,17 @@ pub enum Placement {
     },
 }
 
+impl Placement {
+    /// Whether rows go to other AMPs.
+    pub fn moves(&self) -> bool {
+        matches!(self, Self::Duplicated | Self::Hashed { in_place: false, .. })
+    }
+
+    pub fn is_sorted(&self) -> bool {
+        matches!(self, Self::Hashed { sorted: true, .. })
+    }
+}
+
 impl Input {
     fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let index_value =
@@ -333,9 +355,14 @@ impl Program {
 
     /// For each spool, the last step that needs it.
     pub fn last_uses(&self) -> Vec<usize> {
+        self.last_uses_in(0..self.steps.len())
+    }
+
+    /// The same, if the steps run in another order.
+    pub fn last_uses_in(&self, order: impl Iterator<Item = usize>) -> Vec<usize> {
         let mut last_uses = vec![0; self.steps.len()];
-        for (at, step) in self.steps.iter().enumerate() {
-            let users = match step.placement {
+        for at in order {
+            let users = match self.steps[at].placement {
                 Placement::Round { seed } => self.repeated_steps(seed, at),
                 _ => vec![at],
             };

@@ -4,8 +4,9 @@
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{ColumnId, Interrupt, Result, Rows, Vector};
 use rowhash_plan::Program;
-use rowhash_plan::steps::Placement;
+use rowhash_plan::logical::LimitSize;
 
+use super::merge::part_columns;
 use crate::host::Charge;
 use crate::run::Held;
 use crate::sort::{Order, SORT_BYTES_PER_ROW};
@@ -21,10 +22,15 @@ pub struct Sorted {
 }
 
 impl Sorted {
-    /// From the spool of the program's last step.
-    pub fn new(Held { spool, charge, .. }: Held, program: &Program, interrupt: &Interrupt) -> Result<Self> {
+    /// From the spool of the program's last step. One site's part keeps what the merge needs.
+    pub fn new(
+        Held { spool, charge, .. }: Held,
+        program: &Program,
+        is_part: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Self> {
         let step = program.steps.last().expect("a program has a step");
-        let Placement::Answer { order, limit } = &step.placement else { unreachable!("it is the last step") };
+        let (order, limit) = program.order();
         // The spool goes before sorting starts, so only the larger of the two needs is added to it.
         let sorting_bytes =
             SORT_BYTES_PER_ROW * spool.slices(None).iter().map(|(_, rows)| rows.len()).sum::<usize>();
@@ -33,10 +39,18 @@ impl Sorted {
         let rows_on = |amp| spool.slices(Some(amp)).iter().map(|(_, rows)| rows.len()).sum();
         let run_lengths: Vec<usize> = program.amp_map.amps().map(rows_on).filter(|&rows| rows > 0).collect();
         drop(spool);
-        let rows = Order::new(&all, order, &program.columns, interrupt).first_rows(&run_lengths, *limit)?;
+        // A percentage is of all the parts.
+        let limit = limit.filter(|limit| !is_part || matches!(limit.size, LimitSize::Rows(_)));
+        let rows = Order::new(&all, order, &program.columns, interrupt).first_rows(&run_lengths, limit)?;
         charge.subtract(charge.bytes());
         charge.add(all.bytes() + size_of_val(&rows[..]))?;
-        Ok(Self { all, rows, outputs: program.outputs.iter().map(|(id, _)| *id).collect(), _charge: charge })
+        let mut outputs = part_columns(program);
+        outputs.truncate(if is_part { usize::MAX } else { program.outputs.len() });
+        Ok(Self { all, rows, outputs, _charge: charge })
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.rows.len()
     }
 
     pub fn task_count(&self) -> usize {

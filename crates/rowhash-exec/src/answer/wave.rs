@@ -103,7 +103,7 @@ impl<'a> Pass<'a> {
 }
 
 /// Text that is taken from a sorted answer or a hash table shares a pool, of which it counts its part.
-fn own_bytes(vector: &Vector) -> usize {
+pub fn own_bytes(vector: &Vector) -> usize {
     match &vector.values {
         Values::Text(texts) if !texts.pool.is_dictionary() && Arc::strong_count(&texts.pool) > 1 => {
             vector.len() * (12 + texts.pool.bytes().len() / texts.pool.len().max(1))

@@ -87,7 +87,7 @@ pub struct PairTests {
 
 impl PairTests {
     pub fn new(join: &Join, context: &Context) -> Self {
-        let right_keys = join.right.key_filters.iter().map(|filter| {
+        let right_keys = context.key_filters(&join.right).map(|filter| {
             let (keys, hasher) = context.key_test(filter);
             (filter.column, keys, hasher)
         });

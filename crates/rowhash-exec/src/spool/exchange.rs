@@ -2,7 +2,7 @@
 //!
 //! Invariant: under a hashed placement, rows with equal keys reach the same part, each row arrives
 //! exactly once, and the parts cover every hash of every AMP. Joins and groupings rely on this and
-//! never look at another part's rows.
+//! never look at another part's rows. A site has the parts of the AMPs that it keeps.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -14,11 +14,14 @@ use rowhash_core::vector::Pool;
 use rowhash_core::{
     AmpId, Batch, Code, ColumnId, DataType, Error, HashRange, Result, RowHash, Values, Vector, simd,
 };
-use rowhash_plan::steps::{Placement, Step};
+use rowhash_plan::steps::{Placement, SpoolId, Step};
 
+use super::crossing::{Gate, Slotted};
 use super::{Chunk, ChunkBuilder, Part, Spool};
 use crate::cores;
 use crate::morsel::MORSEL_ROWS;
+use crate::packet::Post;
+use crate::route::Delivery;
 use crate::run::Context;
 use crate::sort::group_by_number;
 use crate::stage::{Next, Place, Stage};
@@ -33,25 +36,32 @@ const SLOT_ROWS: usize = 512;
 const CHUNK_ROWS_MAX: usize = 1 << 31;
 
 pub struct Exchange<'a> {
+    id: SpoolId,
     step: &'a Step,
     context: Context<'a>,
     slices_per_amp: usize,
+    /// Present if some rows go to other sites.
+    gate: Option<Gate<'a>>,
     sent: Mutex<Vec<Sent>>,
 }
 
-struct Sent {
-    place: Place,
-    chunk: Chunk,
-    /// Under a hashed placement: each row's hash, and where each slot's rows start.
-    hashes: Vec<u32>,
-    slot_starts: Vec<u32>,
+pub struct Sent {
+    pub(super) place: Place,
+    pub chunk: Chunk,
+    /// Under a hashed placement: each row's hash if they are to be sorted, and where each slot's rows start.
+    pub(super) hashes: Vec<u32>,
+    pub(super) slot_starts: Vec<u32>,
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(step: &'a Step, context: &Context<'a>) -> Self {
+    /// `post` is needed to write a spool that crosses.
+    pub fn new(id: SpoolId, context: &Context<'a>, post: Option<&'a Post<'a>>) -> Self {
+        let step = &context.program.steps[id.0];
         let slots = (step.estimated_rows as usize / MORSEL_ROWS).clamp(SLOTS_MIN, SLOTS_MAX);
         let slices_per_amp = slots.div_ceil(context.program.amp_map.amp_count());
-        Self { step, context: *context, slices_per_amp, sent: Mutex::default() }
+        let gate = context.seat.zip(post).filter(|(seat, _)| seat.route.stops[id.0].crosses);
+        let gate = gate.map(|(seat, post)| Gate { seat, step: id.0, post, meters: context.meters });
+        Self { id, step, context: *context, slices_per_amp, gate, sent: Mutex::default() }
     }
 
     pub fn writer(&'a self) -> Box<dyn Stage<'a> + 'a> {
@@ -86,26 +96,46 @@ impl<'a> Exchange<'a> {
         self.context.meters.memory.add(rows.bytes() - before)
     }
 
+    /// For rows that have left the site.
+    fn release(&self, bytes: usize) {
+        self.context.meters.memory.subtract(bytes);
+    }
+
     fn send(&self, sent: Sent) {
         self.sent.lock().expect("senders only push").push(sent);
     }
 
-    pub fn finish(&self) -> Result<Spool> {
-        let mut sent = std::mem::take(&mut *self.sent.lock().expect("senders only push"));
+    /// The rows that the writers have kept on this site.
+    pub fn take_sent(&self) -> Vec<Sent> {
+        std::mem::take(&mut *self.sent.lock().expect("senders only push"))
+    }
+
+    /// Makes the spool of all that was sent to this site.
+    pub fn finish(&self, mut sent: Vec<Sent>) -> Result<Spool> {
         sent.sort_by_key(|sent| (sent.place.amp, sent.place.number));
         let mut parts = match &self.step.placement {
             Placement::Hashed { key, .. } => self.merge_slots(&sent, key.is_empty()),
-            _ => {
-                let whole = |(at, Sent { place, chunk, .. }): (usize, &Sent)| Part {
-                    amp: place.amp,
-                    hashes: place.hashes,
-                    slices: vec![(at, 0..chunk.len as u32)],
+            placement => {
+                // A morsel may have come in several packets.
+                let is_same_morsel = |a: &Sent, b: &Sent| {
+                    *placement == Placement::Local
+                        && (a.place.amp, a.place.number) == (b.place.amp, b.place.number)
                 };
-                sent.iter().enumerate().map(whole).collect()
+                let mut chunks = 0..;
+                let part = |morsel: &[Sent]| Part {
+                    amp: morsel[0].place.amp,
+                    hashes: morsel[0].place.hashes,
+                    slices: morsel
+                        .iter()
+                        .zip(&mut chunks)
+                        .map(|(sent, at)| (at, 0..sent.chunk.len as u32))
+                        .collect(),
+                };
+                sent.chunk_by(is_same_morsel).map(part).collect()
             }
         };
         self.count(&parts);
-        let chunks = if let Placement::Hashed { sorted: true, .. } = self.step.placement {
+        let chunks = if self.step.placement.is_sorted() {
             let sort = |(at, part)| self.sort_by_hash(part, at, &sent);
             cores::map::<_, _, Result<_>>(parts.iter_mut().enumerate(), sort)?
         } else {
@@ -121,12 +151,15 @@ impl<'a> Exchange<'a> {
                 sent.iter().map(move |sent| sent.slot_starts[slots.start]..sent.slot_starts[slots.end]);
             rows.enumerate().filter(|(_, rows)| !rows.is_empty())
         };
+        let is_kept =
+            |&amp: &AmpId| self.context.seat.is_none_or(|seat| seat.keeper(self.id, amp) == seat.site);
         if is_gathered {
             let slices = slices(0..map.amp_count() * self.slices_per_amp).collect();
-            return vec![Part { amp: map.amp_of(RowHash(0)), hashes: HashRange::ALL, slices }];
+            let amp = Some(map.amp_of(RowHash(0))).filter(is_kept);
+            return Vec::from_iter(amp.map(|amp| Part { amp, hashes: HashRange::ALL, slices }));
         }
         let mut parts = Vec::new();
-        for amp in map.amps() {
+        for amp in map.amps().filter(is_kept) {
             let (base, mut first) = (amp.index() * self.slices_per_amp, 0);
             for last in 0..self.slices_per_amp {
                 let slots = base + first..base + last + 1;
@@ -167,6 +200,12 @@ impl<'a> Exchange<'a> {
         let meters = self.context.meters;
         let rows = |part: &Part| part.slices.iter().map(|(_, rows)| rows.len() as u64).sum::<u64>();
         if self.step.placement == Placement::Duplicated {
+            // Of the sites that have all the rows, one counts them.
+            if self.context.seat.is_some_and(|seat| {
+                seat.route.stops[self.id.0].delivery == Delivery::Everywhere && !seat.is_hub()
+            }) {
+                return;
+            }
             let all = parts.iter().map(rows).sum();
             meters.rows_per_amp.iter().for_each(|count| count.store(all, Relaxed));
             meters.moved.store(all * (meters.rows_per_amp.len() as u64 - 1), Relaxed);
@@ -185,13 +224,14 @@ struct Keeper<'a> {
 }
 
 impl Keeper<'_> {
-    fn flush(&mut self, place: Place) {
-        self.exchange.send(Sent {
-            place,
-            chunk: self.rows.take(),
-            hashes: Vec::new(),
-            slot_starts: Vec::new(),
-        });
+    fn flush(&mut self, place: Place) -> Result<()> {
+        let (bytes, chunk) = (self.rows.bytes(), self.rows.take());
+        if self.exchange.gate.map_or(Ok(true), |gate| gate.send_whole(place, &chunk))? {
+            self.exchange.send(Sent { place, chunk, hashes: Vec::new(), slot_starts: Vec::new() });
+        } else {
+            self.exchange.release(bytes);
+        }
+        Ok(())
     }
 }
 
@@ -202,17 +242,16 @@ impl<'a> Stage<'a> for Keeper<'a> {
 
     /// A local spool keeps even an empty morsel: a total over it still has a row.
     fn end_morsel(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        if self.rows.len() > 0 || self.exchange.step.placement == Placement::Local {
-            self.flush(next.place);
+        // Few rows are not worth a packet.
+        let rows_min = if self.exchange.gate.is_some() { MORSEL_ROWS } else { 1 };
+        if self.rows.len() >= rows_min || self.exchange.step.placement == Placement::Local {
+            self.flush(next.place)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        if self.rows.len() > 0 {
-            self.flush(next.place);
-        }
-        Ok(())
+        if self.rows.len() > 0 { self.flush(next.place) } else { Ok(()) }
     }
 }
 
@@ -232,10 +271,18 @@ impl Router<'_> {
         self.exchange.context.program.amp_map.amp_count() * self.exchange.slices_per_amp
     }
 
-    fn flush(&mut self, place: Place) {
+    fn flush(&mut self, place: Place) -> Result<()> {
         let (order, slot_starts) = group_by_number(&self.slots, self.slot_count());
-        let hashes = simd::gather(&self.hashes, &order);
-        let mut chunk = Chunk { hash_is_key: self.hash_is_key, ..self.rows.take().take(order) };
+        let (mut slotted, bytes) = (Slotted { order, slot_starts }, self.rows.bytes());
+        let all = Chunk { hash_is_key: self.hash_is_key, ..self.rows.take() };
+        if let Some(gate) = self.exchange.gate {
+            slotted = gate.send_slotted(place, &all, &self.hashes, &slotted, self.exchange.slices_per_amp)?;
+            self.exchange.release(bytes / all.len * (all.len - slotted.order.len()));
+        }
+        let Slotted { order, slot_starts } = slotted;
+        let hashes = if self.hashes.is_empty() { Vec::new() } else { simd::gather(&self.hashes, &order) };
+        let mut chunk = Chunk { hash_is_key: self.hash_is_key, ..all.take(order) };
+        drop(all);
         // The text is in cache now, and would be scattered over memory when its slot is read.
         for (_, vector) in &mut chunk.columns {
             if let Values::Text(texts) = &mut vector.values
@@ -247,6 +294,7 @@ impl Router<'_> {
         self.exchange.send(Sent { place, chunk, hashes, slot_starts });
         self.hashes.clear();
         self.slots.clear();
+        Ok(())
     }
 }
 
@@ -263,19 +311,18 @@ impl<'a> Stage<'a> for Router<'a> {
             (amp.index() * slices_per_amp + HashRange::slice_of(hash, slices_per_amp)) as u32
         };
         self.slots.extend(simd::zip(&amps, &hashes, slot));
-        self.hashes.extend(hashes);
+        if self.exchange.step.placement.is_sorted() {
+            self.hashes.extend(hashes);
+        }
         self.exchange.append(&mut self.rows, &mut batch)?;
         if self.rows.len() >= self.slot_count() * SLOT_ROWS {
-            self.flush(next.place);
+            self.flush(next.place)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
-        if self.rows.len() > 0 {
-            self.flush(next.place);
-        }
-        Ok(())
+        if self.rows.len() > 0 { self.flush(next.place) } else { Ok(()) }
     }
 }
 

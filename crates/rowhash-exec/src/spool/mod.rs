@@ -1,5 +1,6 @@
 //! Spools: the results of steps, held in memory by AMP and hash range.
 
+mod crossing;
 mod exchange;
 mod rounds;
 
@@ -12,7 +13,7 @@ use rowhash_core::{
 };
 use rowhash_plan::logical::Columns;
 
-pub use self::exchange::{Exchange, hash_identifies};
+pub use self::exchange::{Exchange, Sent, hash_identifies};
 pub use self::rounds::Rounds;
 use crate::key_filter::KeySet;
 use crate::morsel::{Morsel, Piece, Store};
@@ -70,6 +71,10 @@ impl Chunk {
         let rows = Rows::List(rows);
         let columns = self.columns.iter().map(|(id, vector)| (*id, vector.take(&rows))).collect();
         Self { len: rows.len(), columns, ..Self::default() }
+    }
+
+    fn vectors(&self, rows: &Rows) -> Vec<Vector> {
+        self.columns.iter().map(|(_, vector)| vector.take(rows)).collect()
     }
 
     /// The given columns of some slices of chunks, end to end.

@@ -7,7 +7,6 @@ use rowhash_expr::Expr;
 
 use super::node::{Cost, Node, STEP_COST, Spread, Work, probe_cost};
 use crate::logical::JoinKind;
-use crate::steps::Placement;
 use crate::{Geography, JoinMethod, Settings};
 
 /// A key filter that lets more than this share of rows through is not worth testing.
@@ -80,7 +79,9 @@ impl JoinSpec {
         settings: &Settings,
         offer: &mut impl FnMut(Rc<Node>),
     ) {
+        let in_rounds = left.network.is_spread() && (left.repeats || right.repeats);
         let mut choose = |method, left: &Rc<Node>, right: &Rc<Node>, hashed_on: &[usize]| {
+            let left = &if in_rounds { Node::for_rounds(left) } else { left.clone() };
             let mut offer_with = |left, left_first| {
                 let (spec, right, hashed_on) = (self.clone(), right.clone(), hashed_on.to_vec());
                 offer(JoinChoice { spec, method, left, right, hashed_on, left_first }.into_node());
@@ -115,7 +116,21 @@ impl JoinSpec {
         if must_duplicate {
             return;
         }
-        let (left_key, right_key) = (self.covering(left, 0), self.covering(right, 1));
+        let (mut left_key, mut right_key) = (self.covering(left, 0), self.covering(right, 1));
+        let is_table = matches!(right.work, Work::Scan { .. }) && !in_rounds;
+        // No spool is hashed to the AMPs of a sparse map, so a side stays there only if the other does.
+        if let Some(key) = left_key.as_ref().filter(|_| left.spread.sparse.is_some() && left_key == right_key)
+            && left.spread.sparse == right.spread.sparse
+        {
+            if allows(JoinMethod::Merge) && is_table && left.spread.sorted {
+                choose(JoinMethod::Merge, left, right, key);
+            }
+            if allows(JoinMethod::Hash) {
+                choose(JoinMethod::Hash, left, &Node::hold(right), &[]);
+            }
+        }
+        left_key.take_if(|_| left.spread.sparse.is_some());
+        right_key.take_if(|_| right.spread.sparse.is_some());
         let mut keys: Vec<&Vec<usize>> = left_key.iter().chain(&right_key).collect();
         keys.dedup();
         if keys.is_empty() {
@@ -127,7 +142,6 @@ impl JoinSpec {
                 if stays { Rc::clone(node) } else { self.redistribute(node, side, key, sorted) }
             };
             if allows(JoinMethod::Merge) {
-                let is_table = matches!(right.work, Work::Scan { .. });
                 let left = place(left, 0, left_stays && left.spread.sorted, true);
                 choose(JoinMethod::Merge, &left, &place(right, 1, right_stays && is_table, true), key);
             }
@@ -166,7 +180,8 @@ impl JoinChoice {
         } else {
             cost
         };
-        Rc::new(Node { work: Work::Join(self), rows, spread, repeats, cost, width })
+        let network = self.left.network;
+        Rc::new(Node { work: Work::Join(self), rows, spread, repeats, network, cost, width })
     }
 
     fn spread(&self) -> Spread {
@@ -193,9 +208,16 @@ impl JoinChoice {
             .spec
             .filters_for(side)
             .filter(|e| is_filtered && e.sides[side].iter().any(|id| node.is_driven_by(id)));
-        match reaching.map(|equality| equality.pass[side]).reduce(f64::min) {
-            Some(pass) => (node.cost.filtered(pass), node.rows * pass),
-            None => (node.cost.clone(), node.rows),
+        let Some(pass) = reaching.map(|equality| equality.pass[side]).reduce(f64::min) else {
+            return (node.cost.clone(), node.rows);
+        };
+        let keys = [&self.right, &self.left][side];
+        if !node.cost.has_crossed || keys.is_duplicated() {
+            (node.cost.filtered(pass), node.rows * pass)
+        } else if node.repays_keys(keys.rows, pass) {
+            (node.cost.filtered(pass).plus(node.network.key_filter(keys.rows), 0.0), node.rows * pass)
+        } else {
+            (node.cost.clone(), node.rows)
         }
     }
 
@@ -207,9 +229,9 @@ impl JoinChoice {
             (JoinMethod::Product, _) => left.plus(right.total(), left_rows * right_rows * 1.5 + output),
             (JoinMethod::Hash, _) => {
                 let probe = probe_cost(right_rows) * (0.5 + 0.5 * keys);
-                // A duplicated table is built by one core while the others wait.
-                let is_duplicated = matches!(self.right.work, Work::Spool(_, Placement::Duplicated));
-                let build = (2.0 + probe) * if is_duplicated { 2.0 } else { 1.0 };
+                // A duplicated table is built on each node, by one core while the others wait.
+                let builders = if self.right.is_duplicated() { 2 * self.left.links().nodes } else { 1 };
+                let build = (2.0 + probe) * builders as f64;
                 left.plus(right.total() + right_rows * build, left_rows * probe + output)
             }
             (JoinMethod::Merge, work) => {

@@ -8,16 +8,19 @@ mod grouping;
 mod join_choice;
 mod join_graph;
 mod join_order;
+mod network;
 mod node;
 mod operators;
 
 use std::rc::Rc;
 
-use rowhash_core::{ColumnId, Result};
+use rowhash_core::object::name_key;
+use rowhash_core::{ColumnId, Lifetime, Result};
 use rowhash_expr::{Comparison, Expr, Op};
 
 use self::estimate::Estimator;
 pub use self::join_choice::{Equality, JoinChoice, JoinSpec};
+pub use self::network::Network;
 use self::node::{Candidates, Spread};
 pub use self::node::{Node, Work};
 use self::operators::Recursion;
@@ -30,6 +33,7 @@ use crate::{Catalog, Settings};
 
 pub struct Planner<'a> {
     settings: &'a Settings,
+    network: Network,
     columns: &'a mut Columns,
     estimator: Estimator<'a>,
     /// The columns used above the part being planned.
@@ -46,11 +50,13 @@ impl<'a> Planner<'a> {
     pub fn new(
         catalog: &'a dyn Catalog,
         settings: &'a Settings,
+        network: Network,
         columns: &'a mut Columns,
         needed: ColumnSet,
     ) -> Self {
         Self {
             settings,
+            network,
             columns,
             estimator: Estimator::new(catalog),
             needed,
@@ -75,11 +81,11 @@ impl<'a> Planner<'a> {
 
     fn candidates(&mut self, plan: Plan) -> Result<Candidates> {
         match plan {
-            Plan::OneRow => Ok(Node::constant(Work::OneRow, 1.0, 0.0).into()),
+            Plan::OneRow => Ok(Node::constant(Work::OneRow, 1.0, 0.0, self.network).into()),
             Plan::Values { listing, columns } => {
                 let (rows, width) =
                     (listing.columns[0].2.len(), self.width(columns.iter().map(|(id, _)| *id)));
-                Ok(Node::constant(Work::Values(listing, columns), rows as f64, width).into())
+                Ok(Node::constant(Work::Values(listing, columns), rows as f64, width, self.network).into())
             }
             Plan::Scan { .. } => self.scan(plan, Vec::new()),
             Plan::Shared { number, columns } => Ok(self.renamed(&self.shared[number], columns).into()),
@@ -175,14 +181,20 @@ impl<'a> Planner<'a> {
             }
             _ => stored * self.estimator.filter_scan(&conditions)?,
         };
+        // A session's own rows are all on its node, and not where their AMPs are.
+        let index = index.filter(|_| table.lifetime == Lifetime::Permanent || !self.network.is_spread());
         let spread = Spread {
             key: index.map(|index| index.into_iter().map(|id| vec![id]).collect()),
+            sparse: table
+                .sparse
+                .as_ref()
+                .map(|sparse| (sparse.amp_count, name_key(&sparse.colocation)).into()),
             sorted: true,
             single_amp: index_value.is_some(),
         };
         let test_cost = conditions.iter().map(|condition| self.estimator.test_cost(condition)).sum();
         let access = TableAccess { table, alias, columns, index_value };
-        Ok(Node::scan(access, conditions, spread, [stored, rows], test_cost, width).into())
+        Ok(Node::scan(access, conditions, spread, [stored, rows], test_cost, width, self.network).into())
     }
 
     /// The cost of copying one row's needed `columns`.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rowhash_core::ColumnId;
 use rowhash_expr::Expr;
 
-use super::JoinChoice;
+use super::{JoinChoice, Network};
 use crate::Listing;
 use crate::logical::LimitSize;
 use crate::steps::{Aggregation, Numbering, Phase, Placement, Sample, TableAccess, Top};
@@ -26,6 +26,7 @@ pub struct Node {
     pub spread: Spread,
     /// Whether it depends on the last round of a recursion, and so runs again in each.
     pub repeats: bool,
+    pub network: Network,
     pub(super) cost: Cost,
     /// The cost of copying one row.
     pub(super) width: f64,
@@ -69,6 +70,8 @@ pub enum Work {
 pub struct Spread {
     /// Each morsel holds whole hashes of this key. A field lists the columns known to equal it.
     pub key: Option<Rc<[Vec<ColumnId>]>>,
+    /// If a sparse map gives those hashes their AMPs: how many it has, and the name that chooses them.
+    pub sparse: Option<Rc<(u16, Vec<u8>)>>,
     /// Whether rows come in the order of that hash, or nearly. Only speed rests on this.
     pub sorted: bool,
     /// Whether there is just one morsel.
@@ -93,6 +96,7 @@ impl Spread {
             (None, _) => false,
             (Some(own), Some(key)) => {
                 own.len() == key.len()
+                    && self.sparse == other.sparse
                     && own.iter().zip(key.iter()).all(|(own, field)| own.contains(&field[0]))
                     && self.sorted >= other.sorted
             }
@@ -109,6 +113,8 @@ pub struct Cost {
     pub flow: f64,
     pub driver_rows: f64,
     pub driver_columns: Rc<[ColumnId]>,
+    /// Whether the driver's rows have changed node since the scan.
+    pub has_crossed: bool,
 }
 
 impl Cost {
@@ -128,7 +134,7 @@ impl Cost {
             fixed: self.fixed + self.driver_rows * 0.4,
             flow: self.flow * pass,
             driver_rows: self.driver_rows * pass,
-            driver_columns: self.driver_columns.clone(),
+            ..self.clone()
         }
     }
 }
@@ -144,13 +150,13 @@ pub fn probe_cost(entries: f64) -> f64 {
 
 impl Node {
     /// Rows that cost nothing more to have.
-    fn given(work: Work, rows: f64, spread: Spread, width: f64) -> Self {
-        Self { work, rows: rows.max(1.0), spread, repeats: false, cost: Cost::default(), width }
+    fn given(work: Work, rows: f64, spread: Spread, width: f64, network: Network) -> Self {
+        Self { work, rows: rows.max(1.0), spread, repeats: false, network, cost: Cost::default(), width }
     }
 
     /// Rows that no AMP stores.
-    pub(super) fn constant(work: Work, rows: f64, width: f64) -> Rc<Self> {
-        Rc::new(Self::given(work, rows, Spread { single_amp: true, ..Spread::default() }, width))
+    pub(super) fn constant(work: Work, rows: f64, width: f64, network: Network) -> Rc<Self> {
+        Rc::new(Self::given(work, rows, Spread { single_amp: true, ..Spread::default() }, width, network))
     }
 
     pub(super) fn scan(
@@ -160,6 +166,7 @@ impl Node {
         [stored_rows, rows]: [f64; 2],
         test_cost: f64,
         width: f64,
+        network: Network,
     ) -> Rc<Self> {
         let rows = rows.max(1.0);
         let cost = Cost {
@@ -167,10 +174,17 @@ impl Node {
             flow: stored_rows * test_cost + rows * 0.15 * access.columns.len() as f64,
             driver_rows: rows,
             driver_columns: access.columns.iter().map(|(id, _)| *id).collect(),
+            has_crossed: false,
         };
         Rc::new(Self {
             cost,
-            ..Self::given(Work::Scan { access, conditions, stored_rows, test_cost }, rows, spread, width)
+            ..Self::given(
+                Work::Scan { access, conditions, stored_rows, test_cost },
+                rows,
+                spread,
+                width,
+                network,
+            )
         })
     }
 
@@ -214,13 +228,14 @@ impl Node {
             fixed: sum(|input| input.cost.fixed),
             flow: sum(|input| input.cost.flow),
             driver_rows: sum(|input| input.cost.driver_rows),
-            driver_columns: largest.cost.driver_columns.clone(),
+            ..largest.cost.clone()
         };
         let sorted = key.is_some() && inputs.iter().all(|input| input.spread.sorted);
         let (rows, width, repeats) =
             (sum(|input| input.rows), largest.width, inputs.iter().any(|input| input.repeats));
-        let spread = Spread { key, sorted, single_amp: false };
-        Rc::new(Self { work: Work::Union(inputs), rows, spread, repeats, cost, width })
+        let (sparse, network) = (largest.spread.sparse.clone().filter(|_| key.is_some()), largest.network);
+        let spread = Spread { key, sparse, sorted, single_amp: false };
+        Rc::new(Self { work: Work::Union(inputs), rows, spread, repeats, network, cost, width })
     }
 
     pub(super) fn window(input: &Rc<Self>, window: Window, width: f64) -> Rc<Self> {
@@ -234,6 +249,10 @@ impl Node {
 
     pub(super) fn number(input: &Rc<Self>, numbering: Numbering, columns: Vec<ColumnId>) -> Rc<Self> {
         let width = input.width + 1.5 * columns.len() as f64;
+        // Each node must know where its numbers start, so the rows are counted first.
+        let is_counted =
+            numbering == Numbering::Consecutive && input.network.is_spread() && !input.spread.single_amp;
+        let input = &if is_counted { Self::countable(input) } else { input.clone() };
         Rc::new(Self {
             width,
             ..input.then(Work::Number(input.clone(), numbering, columns), 1.0).unfiltered()
@@ -241,27 +260,40 @@ impl Node {
     }
 
     pub(super) fn sample(input: &Rc<Self>, sample: Sample, rows: f64) -> Rc<Self> {
-        let counted = if input.is_whole_table() { input.clone() } else { Self::hold(input) };
+        let counted = Self::countable(input);
         Rc::new(Self {
             rows: rows.max(1.0),
             ..counted.then(Work::Sample(counted.clone(), sample), 1.0).unfiltered()
         })
     }
 
+    /// The same rows, in a table or spool.
+    fn countable(input: &Rc<Self>) -> Rc<Self> {
+        if input.is_whole_table() { input.clone() } else { Self::hold(input) }
+    }
+
+    /// The same rows, for the rounds of a recursion to read. Those run on one node, to which only a spool
+    /// of their own can be sent.
+    pub(super) fn for_rounds(input: &Rc<Self>) -> Rc<Self> {
+        let is_there = input.repeats || !input.network.is_spread() || matches!(input.work, Work::Spool(..));
+        if is_there { input.clone() } else { Self::hold(input) }
+    }
+
     pub(super) fn last_round(seed: &Self) -> Rc<Self> {
         Rc::new(Self {
             repeats: true,
-            ..Self::given(Work::LastRound, seed.rows, Spread::default(), seed.width)
+            ..Self::given(Work::LastRound, seed.rows, Spread::default(), seed.width, seed.network)
         })
     }
 
     pub(super) fn recursive(seed: Rc<Self>, step: Rc<Self>, columns: ColumnSet) -> Rc<Self> {
         let (rows, width, repeats) = (seed.rows + ROUNDS_GUESS * step.rows, seed.width, seed.repeats);
+        let network = seed.network;
         let cost = Cost { fixed: seed.cost.total() + ROUNDS_GUESS * step.cost.total(), ..Cost::default() };
         Rc::new(Self {
             cost,
             repeats,
-            ..Self::given(Work::Recursive { seed, step, columns }, rows, Spread::default(), width)
+            ..Self::given(Work::Recursive { seed, step, columns }, rows, Spread::default(), width, network)
         })
     }
 
@@ -301,39 +333,60 @@ impl Node {
 
     /// A reader of the shared result that `input` makes, with these `columns`.
     pub(super) fn shared(input: &Self, number: usize, columns: &ColumnSet) -> Rc<Self> {
-        let Self { rows, width, .. } = *input;
+        let Self { rows, width, network, .. } = *input;
         let cost = Cost {
             fixed: rows * 0.1,
             flow: rows,
             driver_rows: rows,
             driver_columns: columns.iter().copied().collect(),
+            has_crossed: false,
         };
-        Rc::new(Self { cost, ..Self::given(Work::Shared(number), rows, input.spread.clone(), width) })
+        Rc::new(Self {
+            cost,
+            ..Self::given(Work::Shared(number), rows, input.spread.clone(), width, network)
+        })
     }
 
     pub(super) fn duplicate(input: &Rc<Self>) -> Rc<Self> {
-        Rc::new(Self { spread: Spread::default(), ..input.spool(Placement::Duplicated, 1.5 * input.width) })
+        let per_row = 1.5 * input.width + input.links().to_all(input.width);
+        Rc::new(Self { spread: Spread::default(), ..input.spool(Placement::Duplicated, per_row) })
     }
 
     /// Hashes rows on `key`; with no key, gathers them on one AMP.
     pub(super) fn redistribute(input: &Rc<Self>, key: Vec<ColumnId>, sorted: bool) -> Rc<Self> {
-        let in_place = input.spread.key.as_ref().is_some_and(|fields| {
-            fields.len() == key.len() && fields.iter().zip(&key).all(|(field, id)| field.contains(id))
-        });
+        let in_place =
+            input.spread.key.as_ref().filter(|_| input.spread.sparse.is_none()).is_some_and(|fields| {
+                fields.len() == key.len() && fields.iter().zip(&key).all(|(field, id)| field.contains(id))
+            });
         let fields = || key.iter().map(|&id| vec![id]).collect();
         let spread = Spread {
             key: if in_place { input.spread.key.clone() } else { (!key.is_empty()).then(fields) },
+            sparse: None,
             sorted,
             single_amp: key.is_empty(),
         };
         let per_row = 5.0 + 1.5 * input.width + if sorted { 7.0 + 0.5 * input.width } else { 0.0 };
+        let per_row = per_row + if in_place { 0.0 } else { input.links().to_one(input.width) };
         Rc::new(Self { spread, ..input.spool(Placement::Hashed { key, sorted, in_place }, per_row) })
     }
 
     fn spool(self: &Rc<Self>, placement: Placement, per_row: f64) -> Self {
+        let crosses = placement.moves() && self.links().is_spread();
         let mut node = self.then(Work::Spool(self.clone(), placement), per_row);
-        node.cost.fixed += STEP_COST;
+        node.cost.fixed += STEP_COST + if crosses { self.network.crossing() } else { 0.0 };
+        node.cost.has_crossed |= crosses;
         node
+    }
+
+    /// What these rows cross if they change AMP. The rounds of a recursion cross nothing.
+    pub fn links(&self) -> Network {
+        if self.repeats { Network { nodes: 1 } } else { self.network }
+    }
+
+    /// Whether a filter of so many keys, which lets `pass` of the rows through, repays sending it to the
+    /// nodes that make this spool.
+    pub fn repays_keys(&self, keys: f64, pass: f64) -> bool {
+        self.cost.flow * (1.0 - pass) > self.network.key_filter(keys)
     }
 
     /// `work` on this node's rows, leaving them as they are.
@@ -344,9 +397,14 @@ impl Node {
             rows: self.rows,
             spread: self.spread.clone(),
             repeats: self.repeats,
+            network: self.network,
             cost,
             width: self.width,
         }
+    }
+
+    pub fn is_duplicated(&self) -> bool {
+        matches!(self.work, Work::Spool(_, Placement::Duplicated))
     }
 
     pub(super) fn is_whole_table(&self) -> bool {
@@ -389,7 +447,9 @@ impl Candidates {
     pub fn add(&mut self, node: Rc<Node>) {
         let beats = |a: &Node, b: &Node| {
             // Any spread can be had for the price of an exchange.
-            let exchange = STEP_COST + a.rows * (12.0 + 2.0 * a.width);
+            let exchange = STEP_COST
+                + a.links().crossing()
+                + a.rows * (12.0 + 2.0 * a.width + a.links().to_one(a.width));
             a.cost.total() + if a.spread.is_as_useful_as(&b.spread) { 0.0 } else { exchange }
                 <= b.cost.total()
         };

@@ -36,6 +36,9 @@ impl Planner<'_> {
         if planned.len() == 1 {
             return Ok(planned.remove(0));
         }
+        if self.network.is_spread() && planned.iter().any(|input| input.cheapest().repeats) {
+            planned.iter_mut().for_each(|input| *input = input.map(Node::for_rounds));
+        }
         let cheapest = planned.iter().map(|input| input.cheapest().clone()).collect();
         let mut candidates = Candidates::from(Node::union(cheapest, None));
         for first in planned[0].iter().filter(|_| !self.settings.unoptimized) {
@@ -128,7 +131,7 @@ impl Planner<'_> {
             columns: ids.clone(),
             last_round: Node::last_round(&seed),
         });
-        let step = self.under_ids(step, made_by(1))?.cheapest().clone();
+        let step = Node::for_rounds(self.under_ids(step, made_by(1))?.cheapest());
         self.recursion = around;
         Ok(Node::recursive(seed, step, ids.into_iter().collect()).into())
     }
@@ -151,7 +154,11 @@ fn hashed_alike(first: &Node, inputs: &[Candidates]) -> Option<Rc<Node>> {
     let mut chosen = Vec::new();
     for input in inputs {
         let in_common = |node: &Node| -> Option<Rc<[Vec<ColumnId>]>> {
-            let own = node.spread.key.as_ref().filter(|own| own.len() == key.len())?;
+            let own = node
+                .spread
+                .key
+                .as_ref()
+                .filter(|own| own.len() == key.len() && node.spread.sparse == first.spread.sparse)?;
             let field = |(field, own): (&Vec<ColumnId>, &Vec<ColumnId>)| {
                 Some(field.iter().copied().filter(|id| own.contains(id)).collect::<Vec<_>>())
                     .filter(|field| !field.is_empty())
