@@ -26,7 +26,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use rowhash_core::{Code, Error, NodeId, Result};
 use rowhash_engine::link::Patience;
-use rowhash_engine::{Database, Options, Replica};
+use rowhash_engine::{Database, Options};
 
 use self::joining::Entrance;
 use self::link::NodeLink;
@@ -68,8 +68,7 @@ impl Node {
         let peers = Peers::bind(config.listen, &config.secret)?;
         let address = config.advertise.clone().unwrap_or_else(|| peers.address().to_string());
         require_dialable(&address)?;
-        let replica = Replica::open(&config.directory, &config.options, config.join.is_some())?;
-        let log = joining::open_log(config, &replica, &address)?;
+        let (replica, log) = joining::open(config, &address)?;
         let post = Arc::new(Post::new(address, peers.clone(), replica.clone()));
         let runtime = Arc::new(Runtime::new("rowhash-raft", 1)?);
 

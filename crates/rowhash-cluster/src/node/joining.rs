@@ -64,7 +64,20 @@ pub fn draw() -> u64 {
     uuid::Uuid::new_v4().as_u64_pair().1
 }
 
-pub fn open_log(config: &Config, replica: &Replica, address: &str) -> Result<RaftLog> {
+/// Locks the directory, and makes it if it is new.
+pub fn open(config: &Config, address: &str) -> Result<(Replica, RaftLog)> {
+    if config.join.as_deref() == Some(address) && !RaftLog::exists(&config.directory)? {
+        return Err(Error::new(
+            Code::BadConfiguration,
+            format!("--join {address} is this node's own address"),
+        )
+        .hint("Name a node that is in the cluster, or leave out --join to start a new cluster."));
+    }
+    let replica = Replica::open(&config.directory, &config.options, config.join.is_some())?;
+    open_log(config, &replica).map(|log| (replica, log))
+}
+
+fn open_log(config: &Config, replica: &Replica) -> Result<RaftLog> {
     let (directory, shown) = (&config.directory, config.directory.display());
     if RaftLog::exists(directory)? {
         return RaftLog::open(directory);
@@ -82,13 +95,6 @@ pub fn open_log(config: &Config, replica: &Replica, address: &str) -> Result<Raf
             return Err(Error::new(Code::BadConfiguration, message).hint(
                 "Join with a new or empty directory, or leave out --join to make this the first node.",
             ));
-        }
-        (None, Some(member)) if member == address => {
-            return Err(Error::new(
-                Code::BadConfiguration,
-                format!("--join {member} is this node's own address"),
-            )
-            .hint("Name a node that is in the cluster, or leave out --join to start a new cluster."));
         }
         (node, _) => node.map(|node| Seat { cluster: draw(), node }),
     };
@@ -151,7 +157,7 @@ pub fn ask_leader<T: DeserializeOwned>(
     limit: Duration,
 ) -> Result<T> {
     let referral = match post.ask(member, topic, request, &within(limit))? {
-        // Whatever else is at a former leader's address has no say.
+        // A replacement may be at a dead leader's address.
         Referral::LeaderIsAt(leader) if leader != post.address => {
             post.ask(Whom::Address(&leader), topic, request, &within(limit))?
         }

@@ -117,7 +117,6 @@ impl Member {
     }
 
     fn may_start(&self) -> bool {
-        // Under a stream of commits it is always a little behind, but not by a whole beat.
         self.beat(LONELY).is_some_and(|beat| {
             matches!(beat.order, Order::Return | Order::Serve(_)) && self.consensus.applied() >= beat.applied
         })
