@@ -1,4 +1,4 @@
-//! What the catalog knows of databases, views and macros. Tables are in `table.rs`.
+//! What the catalog knows of databases, maps, views and macros. Tables are in `table.rs`.
 
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,44 @@ pub struct DatabaseDef {
     pub perm: Option<u64>,
     pub spool: Option<u64>,
     pub temporary: Option<u64>,
+    /// FALLBACK or NO FALLBACK for its new tables, if either was declared.
+    pub fallback: Option<bool>,
     pub notes: Notes,
+}
+
+/// The map of all the AMPs, whatever their number has come to be.
+pub const CONTIGUOUS_MAP: &str = "TD_Map1";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapDef {
+    pub name: String,
+    /// `None` for all of them.
+    pub amp_count: Option<u16>,
+    pub notes: Notes,
+}
+
+impl MapDef {
+    /// Teradata names its own maps after its history and size, so any name of such a form is taken to exist:
+    /// `TD_Map2` is the contiguous map too, and `TD_4AmpSparseMap_2Nodes` has four AMPs.
+    pub fn built_in(name: &str) -> Option<Self> {
+        let number = |text: &str| text.parse::<u16>().ok().filter(|it| *it > 0 && it.to_string() == text);
+        let upper = name.to_ascii_uppercase();
+        let rest = upper.strip_prefix("TD_")?;
+        let (name, amp_count) = match rest.split_once("AMPSPARSEMAP_") {
+            None => (format!("TD_Map{}", number(rest.strip_prefix("MAP")?)?), None),
+            Some((amps, nodes)) => {
+                let nodes = number(nodes.strip_suffix("NODES").or(nodes.strip_suffix("NODE"))?)?;
+                let plural = if nodes == 1 { "" } else { "s" };
+                (format!("TD_{amps}AmpSparseMap_{nodes}Node{plural}"), Some(number(amps)?))
+            }
+        };
+        Some(Self { name, amp_count, notes: Notes::default() })
+    }
+
+    /// Whether the name is of those kept for the system's maps.
+    pub fn is_reserved(name: &str) -> bool {
+        name.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("TD_"))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

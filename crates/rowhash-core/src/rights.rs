@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::object::Notes;
 
-/// Of a database, user, role, table, view or macro. It outlasts RENAME, REPLACE and ALTER, and is never used again.
+/// Of a database, user, role, map, table, view or macro. It outlasts RENAME, REPLACE and ALTER, and is never used again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id(pub u64);
 
@@ -92,6 +92,8 @@ privileges! {
     DROP_ROLE "DR" "DROP ROLE",
     CREATE_PROFILE "CO" "CREATE PROFILE",
     DROP_PROFILE "DO" "DROP PROFILE",
+    CREATE_MAP "MC" "CREATE MAP",
+    DROP_MAP "MD" "DROP MAP",
     ABORT_SESSION "AS" "ABORTSESSION",
     MONITOR_SESSION "MS" "MONSESSION",
     MONITOR_RESOURCE "MR" "MONRESOURCE",
@@ -119,6 +121,8 @@ impl Rights {
     ]);
     pub const OF_VIEW: Self = Self::of(&[Self::ROWS, Self::DROP_VIEW, Self::SHOW]);
     pub const OF_MACRO: Self = Self::of(&[Self::EXECUTE, Self::DROP_MACRO, Self::SHOW]);
+    /// The one right on a map, which GRANT MAP gives.
+    pub const USE_MAP: Self = Self::EXECUTE;
     pub const OF_COLUMN: Self = Self::of(&[Self::SELECT, Self::INSERT, Self::UPDATE, Self::REFERENCES]);
     /// What a new user or database gets on itself.
     pub const ON_ITSELF: Self = Self::of(&[

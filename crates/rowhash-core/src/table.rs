@@ -38,7 +38,7 @@ pub struct TableDef {
     pub references: Vec<Reference>,
     /// `None` if its rows are on all AMPs.
     pub sparse: Option<Sparse>,
-    /// Those that were declared. Only FALLBACK has an effect.
+    /// Those that were declared. Only FALLBACK has an effect. A sparse map is not among them.
     pub options: Vec<TableOption>,
     pub notes: Notes,
 }
@@ -248,6 +248,12 @@ pub struct TableOption {
     pub sql: String,
 }
 
+impl TableOption {
+    pub fn fallback(is_on: bool) -> Self {
+        Self { subject: "FALLBACK".into(), sql: if is_on { "FALLBACK" } else { "NO FALLBACK" }.into() }
+    }
+}
+
 impl PrimaryIndex {
     /// An index clause with no name.
     pub fn on(columns: Vec<usize>, unique: bool) -> Self {
@@ -289,7 +295,17 @@ impl TableDef {
 
     /// Whether its rows have a second copy wherever there is a second node. That is the default.
     pub fn has_fallback(&self) -> bool {
-        !self.options.iter().any(|option| option.subject == "FALLBACK" && option.sql.starts_with("NO"))
+        self.declared_fallback().unwrap_or(true)
+    }
+
+    pub fn declared_fallback(&self) -> Option<bool> {
+        let declared = self.options.iter().find(|option| option.subject == "FALLBACK")?;
+        Some(!declared.sql.starts_with("NO"))
+    }
+
+    /// What SHOW TABLE and the dictionary say. The default counts only where a second node can hold the rows.
+    pub fn shows_fallback(&self, is_cluster: bool) -> bool {
+        self.declared_fallback().unwrap_or(is_cluster && self.lifetime == Lifetime::Permanent)
     }
 
     #[must_use]

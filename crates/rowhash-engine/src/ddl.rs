@@ -81,9 +81,7 @@ pub fn alter(
 
 /// Refuses a change that would take the rows of a global temporary table from under another session.
 pub fn require_unshared(transaction: &Transaction, table: &TableDef) -> Result<()> {
-    let mut others = transaction.database().workspaces();
-    others.retain(|workspace| !Arc::ptr_eq(workspace, &transaction.context.workspace));
-    if others.iter().any(|workspace| workspace.has_rows(table.id)) {
+    if transaction.others_have_rows(table)? {
         let message = format!("another session has rows in the global temporary table \"{}\"", table.name);
         return Err(Error::new(Code::TemporaryTableInUse, message).hint("DROP TABLE ... ALL drops them too."));
     }

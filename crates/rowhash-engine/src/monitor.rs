@@ -15,11 +15,10 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use rowhash_core::interrupt::Cause;
-use rowhash_core::rights::Id;
-use rowhash_core::{AmpId, Code, Error, Interrupt, Result};
+use rowhash_core::{AmpId, Code, Error, Interrupt, NodeId};
 use rowhash_plan::{Profile, SessionState};
 use rowhash_sql::without_passwords;
+use serde::{Deserialize, Serialize};
 
 pub use self::log::{Batch, Entry};
 use self::log::{Log, SLOW_MICROS};
@@ -31,7 +30,7 @@ use crate::{Activity, Database, lock};
 pub const TEXT_BYTES_MAX: usize = 10_000;
 
 /// Who is at the other end of a session.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Client {
     /// `None` in an embedded session.
     pub address: Option<SocketAddr>,
@@ -39,14 +38,14 @@ pub struct Client {
     pub is_encrypted: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Logon {
     pub client: Client,
     /// Microseconds since 1970-01-01 UTC.
     pub at: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Idle,
     Active,
@@ -86,15 +85,23 @@ struct Notes {
 }
 
 /// One open session at one moment.
+#[derive(Serialize, Deserialize)]
 pub struct Sighting {
+    pub node: NodeId,
     pub session: Arc<SessionState>,
     pub logon: Arc<Logon>,
     pub state: State,
     pub in_transaction: bool,
     /// How many requests it has started.
     pub requests: u64,
-    /// The request that is running, with its text.
-    pub running: Option<(Entry, String)>,
+    pub running: Option<Running>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Running {
+    pub id: u64,
+    pub start: i64,
+    pub text: String,
 }
 
 impl Watch {
@@ -201,16 +208,21 @@ impl Watch {
         }
     }
 
-    fn sight(&self) -> Option<Sighting> {
+    fn sight(&self, node: NodeId) -> Option<Sighting> {
         let notes = lock(&self.listed.as_ref()?.notes);
         let states = [State::Idle, State::Active, State::Blocked, State::Queued];
         Some(Sighting {
+            node,
             session: notes.batch.session.clone(),
             logon: notes.batch.logon.clone(),
             state: states[usize::from(self.state.load(Relaxed))],
             in_transaction: notes.in_transaction,
             requests: notes.requests,
-            running: notes.running.map(|entry| (entry, notes.text.clone())),
+            running: notes.running.map(|Entry { id, start, .. }| Running {
+                id,
+                start,
+                text: notes.text.clone(),
+            }),
         })
     }
 }
@@ -287,25 +299,7 @@ fn cut(text: &str) -> &str {
     &text[..text.floor_char_boundary(TEXT_BYTES_MAX)]
 }
 
-impl Database {
-    /// The user of a session that is open.
-    pub(crate) fn user_of_session(&self, number: u32) -> Option<Id> {
-        Some(self.monitor().watch(number)?.sight()?.session.user_id)
-    }
-
-    /// Raises [`Cause::Aborted`] in it, on which a server closes it. Rights are the caller's job.
-    pub(crate) fn abort_session(&self, number: u32) -> Result<()> {
-        let watch = self.monitor().watch(number).ok_or_else(|| {
-            Error::new(Code::NoSuchHandle, format!("there is no session {number}"))
-                .hint("DBC.SessionInfoV lists the open sessions.")
-        })?;
-        watch.interrupt.raise(Cause::Aborted);
-        tracing::info!(session = number, "session aborted");
-        Ok(())
-    }
-}
-
-/// A database's open sessions and its query log.
+/// One node's open sessions and its query log.
 #[derive(Default)]
 pub struct Monitor {
     sessions: Mutex<BTreeMap<u32, Weak<Watch>>>,
@@ -314,11 +308,6 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// In the order of their numbers.
-    pub fn sessions(&self) -> Vec<Sighting> {
-        self.watches().iter().filter_map(|watch| watch.sight()).collect()
-    }
-
     /// The finished requests that are still known, in no order.
     pub fn batches(&self) -> Vec<Arc<Batch>> {
         for listed in self.watches().iter().filter_map(|watch| watch.listed.as_ref()) {

@@ -4,6 +4,7 @@
 //! it changes anything.
 
 mod databases;
+pub mod maps;
 pub mod rights;
 
 use std::sync::Arc;
@@ -27,7 +28,7 @@ const OFFSPRING: &str = "\0offspring";
 /// `version` is that of the catalog that the statement was bound to.
 pub fn define(transaction: &Transaction, definition: &Definition, version: u64) -> Result<Activity> {
     if let Definition::AbortSession { number, is_any } = *definition {
-        return rights::abort_session(transaction, number, is_any).map(|()| Activity::NoEffect);
+        return transaction.abort_session(number, is_any).map(|()| Activity::NoEffect);
     }
     take_locks(transaction, definition)?;
     let snapshot = transaction.snapshot();
@@ -46,7 +47,10 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
         Definition::CreateRole(def) => databases::create_role(transaction, def)?,
         Definition::ModifyRole(def) => transaction.enter(Entry::Role(def.clone().into())),
         Definition::DropRole(name) => transaction.enter(Entry::NoRole(name.clone())),
+        Definition::CreateMap(def) => maps::create(transaction, def)?,
+        Definition::DropMap(def) => maps::drop(transaction, def)?,
         Definition::Rights(granting) => rights::grant(transaction, granting),
+        Definition::MapRights(grantings) => grantings.iter().for_each(|it| rights::grant(transaction, it)),
         Definition::Roles { verb, roles, members } => {
             for role in roles {
                 members.iter().try_for_each(|member| rights::grant_role(transaction, *verb, role, member))?;
@@ -92,6 +96,7 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
         | Definition::DropTemporary(_)
         | Definition::DropDatabase(_)
         | Definition::DropRole(_)
+        | Definition::DropMap(_)
         | Definition::DeleteDatabase(_) => Activity::Dropped,
         _ => Activity::Defined,
     })
@@ -120,6 +125,11 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
         Definition::CreateRole(RoleDef { name, .. })
         | Definition::ModifyRole(RoleDef { name, .. })
         | Definition::DropRole(name) => lock_entry(transaction, name),
+        Definition::CreateMap(def) => transaction.lock_name(maps::MAPS, &def.name),
+        Definition::DropMap(def) => transaction.lock_name(maps::MAPS, &def.name),
+        Definition::MapRights(grantings) => {
+            lock_all(transaction, maps::MAPS, grantings.iter().map(|it| &*it.place.1))
+        }
         Definition::Rights(granting) => {
             match &granting.place {
                 (database, object) if object.is_empty() => lock_entry(transaction, database)?,

@@ -7,7 +7,7 @@ mod ledger;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rowhash_core::object::{DBC, DatabaseDef, MacroDef, SYS_CALENDAR, ViewDef};
+use rowhash_core::object::{DBC, DatabaseDef, MacroDef, MapDef, SYS_CALENDAR, ViewDef};
 pub use rowhash_core::object::{name_key, same};
 use rowhash_core::rights::{Grant, Id, Membership, RoleDef};
 use rowhash_core::{Lifetime, TableDef, TableId};
@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// The tables that have an enforced foreign key.
     children: Set<TableId>,
     roles: Map<Key, Arc<RoleDef>>,
+    maps: Map<Key, Arc<MapDef>>,
     pub ledger: Ledger,
 }
 
@@ -79,6 +80,8 @@ pub enum Entry {
         role: Id,
         member: Id,
     },
+    Map(Arc<MapDef>),
+    NoMap(String),
 }
 
 impl Table {
@@ -97,6 +100,7 @@ impl Default for Snapshot {
             objects: Map::new_sync(),
             children: Set::new_sync(),
             roles: Map::new_sync(),
+            maps: Map::new_sync(),
             ledger: Ledger::default(),
         };
         for (name, id) in [(DBC, Id::DBC), (SYS_CALENDAR, Id::SYS_CALENDAR)] {
@@ -154,6 +158,8 @@ impl Snapshot {
                 self.roles.get(&key(&name)).iter().for_each(|def| self.ledger.forget(def.notes.id));
                 self.roles.remove_mut(&key(&name));
             }
+            Entry::Map(def) => self.maps.insert_mut(key(&def.name), def),
+            Entry::NoMap(name) => _ = self.maps.remove_mut(&key(&name)),
             Entry::Grants { target, grantee, grants } => self.ledger.set_grants(target, grantee, grants),
             Entry::NoGrants(target) => self.ledger.forget(target),
             Entry::Member(membership) => self.ledger.add_member(membership),
@@ -177,7 +183,7 @@ impl Snapshot {
         });
         let grantees =
             self.databases().cloned().map(Entry::Database).chain(self.roles().cloned().map(Entry::Role));
-        grantees.chain(objects).chain(self.ledger.entries())
+        grantees.chain(self.maps().cloned().map(Entry::Map)).chain(objects).chain(self.ledger.entries())
     }
 
     /// The database, its owner, that one's owner, and so on up to DBC.
@@ -194,6 +200,15 @@ impl Snapshot {
     /// In the order of their names.
     pub fn roles(&self) -> impl Iterator<Item = &Arc<RoleDef>> {
         self.roles.values()
+    }
+
+    pub fn map(&self, name: &str) -> Option<&Arc<MapDef>> {
+        self.maps.get(&key(name))
+    }
+
+    /// Those that CREATE MAP made, in the order of their names.
+    pub fn maps(&self) -> impl Iterator<Item = &Arc<MapDef>> {
+        self.maps.values()
     }
 
     /// The tables that have an enforced foreign key.

@@ -40,6 +40,7 @@ impl Plan {
                 None => bind(statement, &catalog, types)?,
                 Some(definition) => bind_in_macro(statement, &catalog, definition)?,
             };
+            catalog.require_whole()?;
             let query = bound.action.query();
             let program = query
                 .map(|query| optimize(query.clone(), &catalog, &transaction.session().settings))
@@ -68,10 +69,14 @@ impl Plan {
             }
             Action::Modify(modify) => dml::run(transaction, modify, self.program.as_ref(), parameters)?,
             Action::CreateTable { table, if_not_exists, rows } => {
+                objects::maps::hold(transaction, table)?;
                 let program = rows.is_some().then(program);
                 ddl::create(transaction, table, *if_not_exists, rows.as_ref().zip(program.as_deref()))?
             }
             Action::AlterTable { old, new, rows } => {
+                if new.sparse != old.table.sparse {
+                    objects::maps::hold(transaction, new)?;
+                }
                 ddl::alter(transaction, old, new, rows.as_ref().zip(self.program.as_ref()))?
             }
             Action::Define(definition) => objects::define(transaction, definition, self.version)?,

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DatabaseDef, MacroDef, SYS_CALENDAR, same};
+use rowhash_core::object::{DatabaseDef, MacroDef, MapDef, SYS_CALENDAR, same};
 use rowhash_core::rights::{Id, Rights, Roles};
 use rowhash_core::{Code, Error, Lifetime, Result};
 
@@ -17,6 +17,7 @@ pub enum Target<'a> {
     System,
     Database(&'a str),
     Object(&'a Object),
+    Map(&'a MapDef),
 }
 
 /// The rights of a session's user, or those with which a view or macro is read.
@@ -233,6 +234,7 @@ impl Target<'_> {
         match (self, column) {
             (Self::System, _) => (Code::NoRight, String::new()),
             (Self::Database(name), _) => (Code::NoRightOnDatabase, format!(" to database {name}")),
+            (Self::Map(def), _) => (Code::NoRight, format!(" to map {}", def.name)),
             (Self::Object(it), None) => (Code::NoRight, format!(" to {}.{}", it.database(), it.name())),
             (Self::Object(it), Some(column)) => {
                 (Code::NoRightOnColumn, format!(" to {}.{}.{column}", it.database(), it.name()))
@@ -278,7 +280,7 @@ impl Holder {
 
     fn owns(&self, catalog: &dyn Catalog, target: Target) -> bool {
         let (database, skipped) = match target {
-            Target::System => return false,
+            Target::System | Target::Map(_) => return false,
             Target::Database(name) => (name, 1),
             Target::Object(object) => (object.database(), 0),
         };
@@ -299,6 +301,8 @@ impl Holder {
                 return Rights::ALL;
             }
             _ if (to_grant || self.is_lending) && self.owns(catalog, target) => return Rights::ALL,
+            Target::Map(def) if MapDef::is_reserved(&def.name) && !to_grant => return Rights::USE_MAP,
+            Target::Map(def) => (Some(def.notes.id), None),
             Target::System => (Some(Id::SYSTEM), None),
             Target::Database(name) => (database(name), None),
             Target::Object(object) => (object.notes().map(|notes| notes.id), database(object.database())),

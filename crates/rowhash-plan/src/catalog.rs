@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DBC, DatabaseDef, MacroDef, Notes, ViewDef};
+use rowhash_core::object::{DBC, DatabaseDef, MacroDef, MapDef, Notes, ViewDef};
 use rowhash_core::rights::{Grant, Id, Membership, RoleDef, Roles};
 use rowhash_core::{AmpMap, DataType, Result, TableDef, TableId, TableStats, Vector};
 use rowhash_sql::ast::ObjectKind;
+use serde::{Deserialize, Serialize};
 
 use crate::Settings;
 
@@ -31,6 +32,15 @@ pub trait Catalog {
 
     fn role(&self, _name: &str) -> Option<Arc<RoleDef>> {
         None
+    }
+
+    /// One that CREATE MAP made.
+    fn map(&self, _name: &str) -> Option<Arc<MapDef>> {
+        None
+    }
+
+    fn is_cluster(&self) -> bool {
+        false
     }
 
     /// The name of a role that exists.
@@ -126,7 +136,7 @@ pub struct Listing {
     pub columns: Vec<(String, DataType, Arc<Vector>)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionState {
     pub number: u32,
     pub user: String,
@@ -138,6 +148,7 @@ pub struct SessionState {
     pub exact: bool,
     /// The pairs of the session, then those of the transaction, each as `name=value;`.
     pub query_band: [String; 2],
+    #[serde(skip)]
     pub settings: Settings,
 }
 

@@ -66,6 +66,8 @@ impl Definition {
             Self::ModifyDatabase { .. } => "MODIFY DATABASE",
             Self::CreateRole(_) => "CREATE ROLE",
             Self::DropRole { .. } => "DROP ROLE",
+            Self::CreateMap { .. } => "CREATE MAP",
+            Self::DropMap { .. } => "DROP MAP",
             Self::Grant(grant) if grant.is_revoke => "REVOKE",
             Self::Grant(_) => "GRANT",
         }

@@ -33,6 +33,38 @@ fn parameters_are_counted_across_the_request() {
 }
 
 #[test]
+fn a_statement_about_the_system_has_its_tag_and_is_the_whole_of_its_request() {
+    for (request, tag) in [
+        ("alter system reconfigure", "ALTER SYSTEM"),
+        ("; /* grow */ ALTER SYSTEM RECONFIGURE AMPS 8;; -- done", "ALTER SYSTEM"),
+        ("ALTER SYSTEM RECONFIGURE WITHOUT NODE 2, '10.0.0.3:5434', NODE 4", "ALTER SYSTEM"),
+        ("ALTER SYSTEM RECONFIGURE ABORT", "ALTER SYSTEM"),
+        ("BACKUP TO 'a;b'", "BACKUP"),
+        ("BACKUP DATABASE TO 'it''s'", "BACKUP"),
+        ("RESTORE SYSTEM FROM '/var/copy'", "RESTORE"),
+    ] {
+        assert_eq!(Vec::from_iter(parse(request).unwrap().iter().map(Statement::command)), [tag]);
+        for before in ["BT;", "EXPLAIN", "LOCKING t FOR READ", "USING (a INT)", "CREATE MACRO m AS ("] {
+            let request = format!("{before} {}", request.trim_start_matches(';'));
+            assert_eq!(parse(&request).unwrap_err().code(), Code::TransactionActive, "{request}");
+        }
+        assert_eq!(parse(&format!("{request}\n; SEL 1")).unwrap_err().code(), Code::TransactionActive);
+    }
+    for request in [
+        "ALTER SYSTEM",
+        "ALTER SYSTEM RECONFIGURE AMPS",
+        "ALTER SYSTEM RECONFIGURE AMPS 1.5",
+        "ALTER SYSTEM RECONFIGURE AMPS 2 ABORT",
+        "ALTER SYSTEM RECONFIGURE WITHOUT NODE",
+        "ALTER SYSTEM RECONFIGURE WITHOUT NODE 1,",
+        "BACKUP FROM 'a'",
+        "RESTORE FROM a",
+    ] {
+        assert_eq!(parse(request).unwrap_err().code(), Code::Syntax, "{request}");
+    }
+}
+
+#[test]
 fn a_long_chain_of_ors_is_one_node() {
     let statements = parse(&format!("SELECT 1 WHERE x = 0{}", " OR x = 1".repeat(50_000))).unwrap();
     let [Statement::Query(query)] = &statements[..] else { panic!("expected one query") };
@@ -79,6 +111,9 @@ fn mangled_statements_never_panic() {
         "MERGE t USING VALUES ( $1 ) s ( a ) ON a = b WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT ( a )",
         "BT ; ALTER TABLE t ADD c INT DEFAULT - 1 CHECK ( c < 0 ) , DROP a , RENAME b TO d ; DEL t ALL ; ABORT 'no'",
         "CREATE TABLE u ( a NOT NULL ) AS ( SEL 1 ) WITH NO DATA AND STATS ; RENAME TABLE u TO v",
+        "CREATE MAP m FROM TD_Map1 SPARSE AMPCOUNT = 2 ; GRANT MAP m , n TO u ; SEL HASHAMP ( 1 MAP = m COLOCATE USING c )",
+        "ALTER SYSTEM RECONFIGURE WITHOUT NODE 2 , 'h:1'",
+        "BACKUP DATABASE TO 'é' ;",
     ];
     let words: Vec<_> = statements.iter().flat_map(|statement| statement.split(' ')).collect();
     let mut random = fastrand::Rng::with_seed(1);

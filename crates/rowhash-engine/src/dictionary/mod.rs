@@ -1,8 +1,10 @@
 //! The views of DBC and Sys_Calendar, listed afresh for each request that reads one.
 
 mod calendar;
+mod cluster;
 mod columns;
 mod constraints;
+mod maps;
 mod objects;
 mod rights;
 mod sessions;
@@ -19,6 +21,8 @@ use crate::transaction::StatementCatalog;
 /// The release of Teradata whose SQL we follow. Tools choose their dialect by it.
 const TERADATA_VERSION: &str = "17.20.00.00";
 
+const INSTANT: DataType = DataType::Timestamp { precision: 6, zoned: false };
+
 type List = fn(&Dictionary) -> Listing;
 
 /// Each is also known with the endings V, X and VX.
@@ -28,6 +32,7 @@ const VIEWS: &[(&str, List)] = &[
     ("AllRights", rights::all),
     ("AllRoleRights", rights::of_roles),
     ("AllSpace", space::all_space),
+    ("AMPs", cluster::amps),
     ("Children", objects::children),
     ("Columns", columns::stored),
     ("ColumnsJQ", columns::of_tables_and_views),
@@ -37,8 +42,12 @@ const VIEWS: &[(&str, List)] = &[
     ("DiskSpace", space::disk_space),
     ("IndexConstraints", constraints::partitioning),
     ("Indices", constraints::indices),
+    ("MapGrants", maps::grants),
+    ("Maps", maps::maps),
+    ("Nodes", cluster::nodes),
     ("PartitioningConstraints", constraints::partitioning),
     ("QryLog", sessions::query_log),
+    ("ReconfigStatus", cluster::reconfigurations),
     ("SessionInfo", sessions::session_info),
     ("RoleInfo", rights::roles),
     ("RoleMembers", rights::members),

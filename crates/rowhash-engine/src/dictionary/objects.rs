@@ -24,7 +24,9 @@ pub fn databases(dictionary: &Dictionary) -> Listing {
         .creator(lister, |database| Some(&database.notes))
         .column("OwnerName", names, |database| &database.owner)
         .constant("AccountName", names, DBC)
-        .constant("ProtectionType", CODE, "N")
+        .column("ProtectionType", CODE, |database| {
+            protection(database.fallback.unwrap_or(dictionary.catalog.is_cluster()))
+        })
         .constant("JournalFlag", DataType::fixed_char(2), "NN")
         .column("PermSpace", SIZE, |database| bytes(database.perm))
         .column("SpoolSpace", SIZE, |database| bytes(database.spool))
@@ -35,6 +37,10 @@ pub fn databases(dictionary: &Dictionary) -> Listing {
             .history(lister, |database| Some(&database.notes))
             .column("DBKind", CODE, |database| if database.is_user { "U" } else { "D" });
     dictionary.finish(accesses(lister).nulls("DefaultMapName", names).nulls("MapOverride", CODE))
+}
+
+fn protection(has_fallback: bool) -> &'static str {
+    if has_fallback { "F" } else { "N" }
 }
 
 /// No limit shows as 0.
@@ -60,7 +66,7 @@ pub fn users(dictionary: &Dictionary) -> Listing {
         .column("PermSpace", SIZE, |user| bytes(user.perm))
         .column("SpoolSpace", SIZE, |user| bytes(user.spool))
         .column("TempSpace", SIZE, |user| bytes(user.temporary))
-        .constant("ProtectionType", CODE, "N")
+        .column("ProtectionType", CODE, |user| protection(user.fallback.unwrap_or(catalog.is_cluster())))
         .constant("JournalFlag", DataType::fixed_char(2), "NN")
         .nulls("StartupString", COMMENT)
         .constant("DefaultAccount", names, DBC)
@@ -111,23 +117,23 @@ fn primary_key_index(table: &TableDef) -> Option<i64> {
 }
 
 pub fn tables(dictionary: &Dictionary) -> Listing {
-    let rows: Vec<_> = dictionary.objects().map(|object| (object, request_text(object))).collect();
+    let rows: Vec<_> =
+        dictionary.objects().map(|object| (object, request_text(object, dictionary.catalog))).collect();
     let (names, mut children) = (dictionary.names, HashMap::<_, i64>::default());
     for reference in dictionary.tables().flat_map(|table| &table.references) {
         *children.entry([name_key(&reference.parent_database), name_key(&reference.parent)]).or_default() +=
             1;
     }
+    let is_cluster = dictionary.catalog.is_cluster();
     let count = |object, count: fn(&TableDef) -> usize| table(object).map_or(0, count) as i64;
     let lister = Lister::new(&rows)
         .column("DataBaseName", names, |(object, _)| object.database())
         .column("TableName", names, |(object, _)| object.name())
         .constant("Version", SHORT, 1)
         .column("TableKind", CODE, |(object, _)| kind_code(object))
-        .column(
-            "ProtectionType",
-            CODE,
-            |(object, _)| if option(object, "FALLBACK") == Some(true) { "F" } else { "N" },
-        )
+        .column("ProtectionType", CODE, |(object, _)| {
+            protection(table(object).is_some_and(|table| table.shows_fallback(is_cluster)))
+        })
         .constant("JournalFlag", DataType::fixed_char(2), "NN");
     let lister = dictionary
         .creator(lister, |(object, _)| object.notes())
@@ -183,15 +189,17 @@ pub fn tables(dictionary: &Dictionary) -> Listing {
                 DataType::var_char(8),
             )
             .nulls("TableHeaderFormat RowSizeFormat", CODE)
-            .column("MapName", names, |(object, _)| table(object).map(|_| MAP))
-            .nulls("ColocationName", names)
+            .column("MapName", names, |(object, _)| {
+                Some(table(object)?.sparse.as_ref().map_or(MAP, |sparse| &sparse.map))
+            })
+            .column("ColocationName", names, |(object, _)| Some(&table(object)?.sparse.as_ref()?.colocation))
             .nulls("TVMFlavor", CODE),
     )
 }
 
 /// The whole of each text that RequestText is too short for.
 pub fn table_text(dictionary: &Dictionary) -> Listing {
-    let texts = dictionary.objects().map(|object| (object, request_text(object)));
+    let texts = dictionary.objects().map(|object| (object, request_text(object, dictionary.catalog)));
     let (texts, mut rows) = (Vec::from_iter(texts.filter(|(_, text)| overflows(text))), Vec::new());
     for (object, text) in &texts {
         rows.extend(

@@ -1,4 +1,4 @@
-//! The views of open sessions and of the query log.
+//! The views of open sessions, on all nodes, and of this node's query log.
 //!
 //! Invariant: a user sees only their own rows, unless they may monitor sessions.
 
@@ -8,10 +8,10 @@ use rowhash_core::rights::Rights;
 use rowhash_plan::describe::{CODE, COUNT, Lister, NAME, SHORT, SIZE, yes_no};
 use rowhash_plan::{Catalog, Listing, SessionState, current_role};
 
-use super::Dictionary;
+use super::cluster::number;
+use super::{Dictionary, INSTANT};
 use crate::monitor::{Batch, Entry, Logon, Sighting, State, TEXT_BYTES_MAX};
 
-const INSTANT: DataType = DataType::Timestamp { precision: 6, zoned: false };
 const SECONDS: DataType = DataType::Decimal { precision: 18, scale: 6 };
 const PERCENT: DataType = DataType::Decimal { precision: 5, scale: 2 };
 const ID: DataType = DataType::Decimal { precision: 18, scale: 0 };
@@ -22,18 +22,6 @@ const SECOND_MICROS: i64 = 1_000_000;
 const DAY_MICROS: i64 = 86_400 * SECOND_MICROS;
 /// Teradata's number for the host of the clients on a network.
 const HOST: i64 = 1;
-
-/// Whether the rows of a session are shown.
-fn visibility(dictionary: &Dictionary) -> impl Fn(&SessionState) -> bool {
-    let user = dictionary.catalog.session().user_id;
-    let sees_all = dictionary.catalog.has_right(Rights::MONITOR_SESSION);
-    move |session| sees_all || session.user_id == user
-}
-
-/// With no databases, the view is being bound and not read.
-fn is_read(dictionary: &Dictionary) -> bool {
-    dictionary.catalog.databases().next().is_some()
-}
 
 fn address(logon: &Logon) -> Option<String> {
     logon.client.address.map(|address| address.ip().to_string())
@@ -56,10 +44,9 @@ fn some(text: &str) -> Option<&str> {
 }
 
 pub fn session_info(dictionary: &Dictionary) -> Listing {
-    let (is_visible, monitor) =
-        (visibility(dictionary), dictionary.catalog.transaction().database().monitor());
-    let mut rows = if is_read(dictionary) { monitor.sessions() } else { Vec::new() };
-    rows.retain(|row| is_visible(&row.session));
+    let catalog = dictionary.catalog;
+    let user = (!catalog.has_right(Rights::MONITOR_SESSION)).then_some(catalog.session().user_id);
+    let rows = catalog.gathered(|transaction| transaction.sessions(user));
     let state = |row: &Sighting| match row.state {
         State::Idle => "IDLE",
         State::Active => "ACTIVE",
@@ -97,9 +84,10 @@ pub fn session_info(dictionary: &Dictionary) -> Listing {
             .column("State", DataType::var_char(18), state)
             .column("InTransaction", CODE, |row| yes_no(row.in_transaction))
             .column("RequestNum", SIZE, |row| row.requests as i64)
-            .column("QueryID", ID, |row| Some(row.running.as_ref()?.0.id as i64))
-            .column("RequestStartTime", INSTANT, |row| Some(row.running.as_ref()?.0.start))
-            .column("RequestText", TEXT, |row| Some(&row.running.as_ref()?.1)),
+            .column("QueryID", ID, |row| Some(row.running.as_ref()?.id as i64))
+            .column("RequestStartTime", INSTANT, |row| Some(row.running.as_ref()?.start))
+            .column("RequestText", TEXT, |row| Some(&row.running.as_ref()?.text))
+            .column("NodeNo", COUNT, |row| number(row.node)),
     )
 }
 
@@ -119,14 +107,13 @@ impl<'a> Logged<'a> {
 }
 
 pub fn query_log(dictionary: &Dictionary) -> Listing {
-    let (is_visible, monitor) =
-        (visibility(dictionary), dictionary.catalog.transaction().database().monitor());
-    let batches = if is_read(dictionary) { monitor.batches() } else { Vec::new() };
-    let batches = batches.iter().filter(|batch| is_visible(&batch.session));
+    let catalog = dictionary.catalog;
+    let (user, is_monitor) = (catalog.session().user_id, catalog.has_right(Rights::MONITOR_SESSION));
+    let batches = catalog.gathered(|transaction| Ok(transaction.database().monitor().batches()));
+    let batches = batches.iter().filter(|batch| is_monitor || batch.session.user_id == user);
     let mut rows: Vec<_> =
         batches.flat_map(|batch| batch.entries.iter().map(move |entry| Logged { batch, entry })).collect();
     rows.sort_unstable_by_key(|row| row.entry.id);
-    let is_monitor = dictionary.catalog.has_right(Rights::MONITOR_SESSION);
     let counts = |row: &Logged| (is_monitor || !row.entry.is_veiled).then_some(*row.entry);
     // A look-up, or a change by primary index, is one step that runs no program.
     let steps = |row: &Logged| i64::from(row.entry.steps.max(row.entry.load.active_amps.min(1)));
@@ -167,7 +154,8 @@ pub fn query_log(dictionary: &Dictionary) -> Listing {
             .column("MaxRowsAmpNumber", COUNT, |row| {
                 counts(row).filter(|it| it.load.rows > 0).map(|it| i64::from(it.load.busiest))
             })
-            .column("Skew", PERCENT, |row| counts(row)?.load.skew()),
+            .column("Skew", PERCENT, |row| counts(row)?.load.skew())
+            .constant("NodeNo", COUNT, number(catalog.transaction().epoch().node)),
     )
 }
 

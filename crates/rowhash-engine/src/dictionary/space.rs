@@ -1,65 +1,62 @@
-//! The views of space: the bytes that each AMP holds.
+//! The views of space: the bytes that each AMP holds, on whichever node. Fallback copies are not counted.
 
 use rowhash_core::object::{DBC, DatabaseDef};
-use rowhash_core::{Lifetime, TableDef};
+use rowhash_core::{AmpId, Lifetime};
 use rowhash_plan::describe::{CODE, COUNT, Lister, SHORT, SIZE};
-use rowhash_plan::{Access, Catalog, Listing, Object, Target};
+use rowhash_plan::{Access, Catalog, Listing, Target};
 
-use super::Dictionary;
-use crate::store::space::{Kind, shard_bytes};
+use super::{Dictionary, table};
 
 /// What one AMP holds of a table, or with none of a whole database.
 struct Space<'a> {
     amp: i64,
     database: &'a DatabaseDef,
-    table: Option<String>,
+    table: Option<&'a str>,
     bytes: i64,
     /// In the volatile and the global temporary tables of a user's sessions.
     spool: i64,
     temporary: i64,
 }
 
-/// A table's segments and those of its indexes, whether in files or still in the write buffer.
-fn table_bytes(dictionary: &Dictionary, table: &TableDef, amps: usize) -> Vec<i64> {
-    let mut bytes = vec![0; amps];
-    for id in table.subtables().map(|(_, subtable)| subtable.id).chain([table.id]) {
-        for (total, shard) in bytes.iter_mut().zip(dictionary.catalog.shards(id)) {
-            *total += shard_bytes(&shard) as i64;
-        }
-    }
-    bytes
-}
-
+/// A table has a row for each AMP of its map on which its rows are in service.
 fn spaces<'a>(dictionary: &'a Dictionary, keep: fn(&Space) -> bool) -> Vec<Space<'a>> {
-    let (amps, mut rows) = (dictionary.catalog.amp_map().amp_count(), Vec::new());
-    for database in dictionary.catalog.databases() {
-        let [spool, temporary] = [Kind::Spool, Kind::Temporary]
-            .map(|kind| dictionary.catalog.transaction().database().temporary_bytes(&database.name, kind));
-        let mut add = |table: Option<&String>, bytes: &[i64]| {
-            let of_user = |bytes: &[u64], amp| if table.is_none() { bytes[amp as usize] as i64 } else { 0 };
-            rows.extend((0..).zip(bytes).map(|(amp, &bytes)| Space {
-                amp,
-                database,
-                table: table.cloned(),
-                bytes,
-                spool: of_user(&spool, amp),
-                temporary: of_user(&temporary, amp),
-            }));
+    let (catalog, mut rows) = (dictionary.catalog, Vec::new());
+    let (map, epoch) = (catalog.amp_map(), catalog.transaction().epoch());
+    let stored = |database: &'a DatabaseDef| {
+        let objects = catalog.snapshot.objects(&database.name);
+        objects.filter_map(|object| {
+            Some((object, table(object).filter(|it| it.lifetime == Lifetime::Permanent)?))
+        })
+    };
+    let databases = Vec::from_iter(catalog.databases().map(|def| &**def));
+    let tables = Vec::from_iter(databases.iter().flat_map(|&def| stored(def)).map(|(_, table)| table));
+    let mut sizes = catalog.gathered(|it| it.database().sizes(epoch, Some(it.id()), &tables)).into_iter();
+    let in_sessions =
+        catalog.gathered(|it| it.temporary_bytes(databases.iter().map(|def| def.name.clone()).collect()));
+    for (&database, [spool, temporary]) in databases.iter().zip(in_sessions) {
+        let row = |amp: AmpId, table, bytes: u64| Space {
+            amp: amp.0.into(),
+            database,
+            table,
+            bytes: bytes as i64,
+            spool: 0,
+            temporary: 0,
         };
-        let mut totals = vec![0; amps];
-        for object in dictionary.catalog.snapshot.objects(&database.name) {
-            if let Object::Table(table) = object
-                && table.lifetime == Lifetime::Permanent
-            {
-                let bytes = table_bytes(dictionary, table, amps);
-                totals.iter_mut().zip(&bytes).for_each(|(total, bytes)| *total += bytes);
-                if dictionary.catalog.may_see(object) {
-                    add(Some(&table.name), &bytes);
-                }
+        let mut totals = vec![0; map.amp_count()];
+        for ((object, table), sizes) in stored(database).zip(&mut sizes) {
+            totals.iter_mut().zip(&sizes).for_each(|(total, size)| *total += size.bytes);
+            if catalog.may_see(object) {
+                let own = map.of(table);
+                let amps = own.amps().filter(|&amp| epoch.topology.serving(table, amp).is_ok());
+                rows.extend(amps.map(|amp| row(amp, Some(&*table.name), sizes[amp.index()].bytes)));
             }
         }
-        if Access::of_session(dictionary.catalog).may_see(Target::Database(&database.name)) {
-            add(None, &totals);
+        if Access::of_session(catalog).may_see(Target::Database(&database.name)) {
+            rows.extend(map.amps().map(|amp| Space {
+                spool: spool[amp.index()] as i64,
+                temporary: temporary[amp.index()] as i64,
+                ..row(amp, None, totals[amp.index()])
+            }));
         }
     }
     rows.retain(keep);
@@ -74,7 +71,7 @@ fn owner<'a, 'd>(dictionary: &Dictionary, rows: &'a [Space<'d>]) -> Lister<'a, S
 }
 
 fn with_table<'a, 'd>(dictionary: &Dictionary, rows: &'a [Space<'d>]) -> Lister<'a, Space<'d>> {
-    owner(dictionary, rows).column("TableName", dictionary.names, |row| row.table.as_deref().unwrap_or("All"))
+    owner(dictionary, rows).column("TableName", dictionary.names, |row| row.table.unwrap_or("All"))
 }
 
 /// No peak is recorded, and the spools of queries are in memory. A limit holds for the sum over the AMPs.

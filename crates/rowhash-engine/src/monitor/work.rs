@@ -46,6 +46,9 @@ impl Work {
     }
 
     pub fn add(&mut self, amp: AmpId, rows: u64) {
+        if amp.index() >= self.rows.len() {
+            self.rows.resize(amp.index() + 1, None);
+        }
         *self.rows[amp.index()].get_or_insert_with(|| {
             self.active.push(amp);
             0

@@ -174,13 +174,3 @@ pub fn grant_role(
     }
     Ok(())
 }
-
-pub fn abort_session(transaction: &Transaction, number: u32, is_any: bool) -> Result<()> {
-    let database = transaction.database();
-    if !is_any && database.user_of_session(number) != Some(transaction.session().user_id) {
-        let message =
-            format!("session {number} is not one of the user's, who does not have ABORTSESSION access");
-        return Err(Error::new(Code::NoRight, message));
-    }
-    database.abort_session(number)
-}

@@ -6,10 +6,10 @@
 mod discreet;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rowhash_amp::Shard;
-use rowhash_core::object::{DBC, DatabaseDef, SYS_CALENDAR};
+use rowhash_core::object::{DBC, DatabaseDef, MapDef, SYS_CALENDAR};
 use rowhash_core::rights::{Grant, Id, Membership, Rights, RoleDef};
 use rowhash_core::{AmpMap, Code, Error, Lifetime, Result, TableDef, TableId, TableStats, Vector};
 use rowhash_plan::{Access, Catalog, Object, SessionState, Target};
@@ -83,6 +83,7 @@ impl Transaction {
             snapshot: self.snapshot(),
             surveys: Mutex::default(),
             is_fleeting: false.into(),
+            failure: OnceLock::new(),
             has_dictionary_rows: true,
         }
     }
@@ -155,6 +156,8 @@ pub struct StatementCatalog<'a> {
     /// Kept, so that all of a table's sampled columns are of the same rows.
     surveys: Mutex<Vec<(TableId, Survey)>>,
     is_fleeting: AtomicBool,
+    /// Why the rows of a dictionary view could not be had.
+    failure: OnceLock<Error>,
     has_dictionary_rows: bool,
 }
 
@@ -192,10 +195,17 @@ impl StatementCatalog<'_> {
         self.snapshot.objects(database).filter(move |object| access.may_see(Target::Object(object)))
     }
 
-    /// Each AMP's shard in turn, without a lock.
-    pub fn shards(&self, table: TableId) -> Vec<Shard> {
-        self.is_fleeting.store(true, Ordering::Relaxed);
-        self.transaction.shards(table)
+    /// For a dictionary view's rows that may have to come from other nodes. There are none if the view is only
+    /// being bound, or if `gather` fails, which [`Self::require_whole`] then tells.
+    pub fn gathered<T>(&self, gather: impl FnOnce(&Transaction) -> Result<Vec<T>>) -> Vec<T> {
+        let rows =
+            (self.has_dictionary_rows && self.failure.get().is_none()).then(|| gather(self.transaction));
+        rows.and_then(|rows| rows.map_err(|error| self.failure.set(error)).ok()).unwrap_or_default()
+    }
+
+    /// Must be called between binding a statement and running it.
+    pub fn require_whole(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// The same catalog, but its dictionary views are empty. That is enough to bind a view that reads them.
@@ -247,6 +257,15 @@ impl Catalog for StatementCatalog<'_> {
 
     fn role(&self, name: &str) -> Option<Arc<RoleDef>> {
         self.snapshot.role(name).cloned()
+    }
+
+    fn map(&self, name: &str) -> Option<Arc<MapDef>> {
+        self.snapshot.map(name).cloned()
+    }
+
+    fn is_cluster(&self) -> bool {
+        self.transaction.epoch().topology.nodes.values().any(|node| !node.address.is_empty())
+            || self.transaction.store().link().is_some()
     }
 
     fn role_name(&self, role: Id) -> Option<&str> {

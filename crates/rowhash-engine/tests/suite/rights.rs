@@ -1,5 +1,6 @@
 //! Each right, on each path: refused without the grant, allowed with it, and refused again after REVOKE.
 
+mod maps;
 mod passwords;
 mod rules;
 mod secrecy;

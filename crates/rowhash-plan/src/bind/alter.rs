@@ -5,7 +5,7 @@
 
 use rowhash_core::rights::Rights;
 use rowhash_core::table::{Enforcement, IndexOrder, IndexOrigin, Reference};
-use rowhash_core::{Code, ColumnDef, DataType, PrimaryIndex, Result, TableDef};
+use rowhash_core::{Code, ColumnDef, DataType, Lifetime, PrimaryIndex, Result, TableDef};
 use rowhash_sql::ast::{Alteration, ColumnDefinition, Elements, KeyKind, Name, TableName};
 
 use super::create::{self, index};
@@ -34,7 +34,7 @@ impl<'a> Binder<'a> {
         let mut draft = Draft { table: TableDef::clone(&old), sources, copies_rows: false };
         for change in changes {
             match change {
-                Alteration::Options(options) => create::set_options(&mut draft.table, options),
+                Alteration::Options(options) => self.set_options(&mut draft.table, options)?,
                 Alteration::Add(added) => self.add_elements(&mut draft, added)?,
                 Alteration::DropColumn(column) => draft.drop_column(column)?,
                 Alteration::DropIdentity(column) => draft.drop_identity(column)?,
@@ -48,7 +48,10 @@ impl<'a> Binder<'a> {
                 Alteration::RenameColumn { from, to } => draft.rename(from, to)?,
             }
         }
-        let Draft { table: mut new, sources, copies_rows } = draft;
+        let Draft { table: mut new, sources, mut copies_rows } = draft;
+        // A table's rows keep their places, and their number of copies, for as long as it has its id.
+        let has_copies = self.catalog.is_cluster() && old.lifetime == Lifetime::Permanent;
+        copies_rows |= new.sparse != old.sparse || has_copies && new.has_fallback() != old.has_fallback();
         if copies_rows && new.primary_index.origin.is_none() {
             new.primary_index = PrimaryIndex::none(new.columns.len());
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::{DatabaseDef, MacroDef};
+use rowhash_core::object::{DatabaseDef, MacroDef, MapDef};
 use rowhash_core::rights::{Id, Rights, RoleDef, Roles, Secret};
 use rowhash_core::{Error, LockMode, TableDef};
 use rowhash_expr::Expr;
@@ -107,7 +107,11 @@ pub enum Definition {
     /// The role with its new comment.
     ModifyRole(RoleDef),
     DropRole(String),
+    CreateMap(MapDef),
+    DropMap(Arc<MapDef>),
     Rights(Granting),
+    /// GRANT MAP or REVOKE MAP. Each place is a map's name, in no database.
+    MapRights(Vec<Granting>),
     /// GRANT or REVOKE of each role, to or from each member.
     Roles {
         verb: GrantVerb,

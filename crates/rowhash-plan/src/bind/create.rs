@@ -37,6 +37,8 @@ impl<'a> Binder<'a> {
             let error = identity.at.error(Code::BadIdentity, "WITH DATA cannot fill a new identity column");
             return Err(error.hint("Create the table WITH NO DATA, and INSERT ... SELECT into it."));
         }
+        // A table's copy has that table's protection, whatever its own database's default.
+        let is_copy = matches!(create.copy.as_ref().map(|copy| &copy.source), Some(CopySource::Table(_)));
         let source = match create.copy.as_ref().map(|copy| &copy.source) {
             Some(CopySource::Table(source)) => Some(self.like_table(&mut table, source, create, with_data)?),
             Some(CopySource::Query(query)) => Some(self.like_query(&mut table, query, &elements.columns)?),
@@ -54,7 +56,11 @@ impl<'a> Binder<'a> {
             return Err(name.at.error(Code::Syntax, format!("column {name} is defined twice")));
         }
         table.kind = create.kind.unwrap_or(table.kind);
-        set_options(&mut table, &create.options);
+        self.set_options(&mut table, &create.options)?;
+        if table.lifetime == Lifetime::Permanent && table.declared_fallback().is_none() && !is_copy {
+            let default = self.catalog.database(&table.database).and_then(|def| def.fallback);
+            table.options.extend(default.map(TableOption::fallback));
+        }
         for written in &elements.checks {
             table.checks.push(check::stored(written, &table)?);
         }
@@ -106,6 +112,7 @@ impl<'a> Binder<'a> {
         Self::require_on_columns(&self.access, Rights::SELECT, &object, object.column_names()).at(at)?;
         check_width(written, old.columns.len())?;
         (new.kind, new.columns, new.options) = (old.kind, old.columns.clone(), old.options.clone());
+        new.sparse = old.sparse.clone().filter(|sparse| self.may_use_map(&sparse.map));
         new.checks.clone_from(&old.checks);
         if !index::replaces_indexes(create) {
             (new.primary_index, new.indexes) = (old.primary_index.clone(), old.indexes.clone());
@@ -214,12 +221,6 @@ impl<'a> Binder<'a> {
             parent_columns: key.into_iter().map(|position| parent.columns[position].name.clone()).collect(),
         })
     }
-}
-
-/// Each of `options` replaces any on its subject.
-pub fn set_options(table: &mut TableDef, options: &[TableOption]) {
-    table.options.retain(|old| options.iter().all(|new| new.subject != old.subject));
-    table.options.extend_from_slice(options);
 }
 
 /// Refuses a definition whose parts do not fit together.

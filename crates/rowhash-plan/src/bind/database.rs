@@ -90,7 +90,8 @@ impl<'a> Binder<'a> {
         options: &'a DatabaseOptions,
         at: Position,
     ) -> Result<DatabaseDef> {
-        let DatabaseOptions { perm, spool, temporary, password, default_database, default_role } = options;
+        let DatabaseOptions { perm, spool, temporary, fallback, password, default_database, default_role } =
+            options;
         if !def.is_user && (password.is_some() || default_database.is_some() || default_role.is_some()) {
             let message = "only a user has a PASSWORD, a DEFAULT DATABASE or a DEFAULT ROLE";
             return Err(at.error(Code::Syntax, message).hint("Write CREATE USER to make one."));
@@ -100,6 +101,7 @@ impl<'a> Binder<'a> {
         {
             *limit = written.as_ref().map(|size| self.bytes_of_space(size)).transpose()?.or(*limit);
         }
+        def.fallback = fallback.or(def.fallback);
         if password.is_some() {
             def.logon.verifier = None;
         }

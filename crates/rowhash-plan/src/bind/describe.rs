@@ -10,8 +10,8 @@ use rowhash_sql::ast::{self, Describe, Name, ObjectKind, Position, TableName};
 use super::resolve::ANY;
 use super::{At, Binder, check, names};
 use crate::describe::{
-    CODE, COMMENT, COUNT, ColumnFacts, IndexFacts, Lister, NAME, SHORT, indexes, kind_code, pieces,
-    request_text, yes_no,
+    CODE, COMMENT, COUNT, ColumnFacts, IndexFacts, Lister, NAME, SHORT, create_map, indexes, kind_code,
+    pieces, request_text, yes_no,
 };
 use crate::logical::{Plan, Query};
 use crate::{Access, Catalog, Listing, Object, Target};
@@ -37,8 +37,15 @@ impl<'a> Binder<'a> {
     pub(super) fn describe(mut self, describe: &'a Describe) -> Result<Query> {
         let catalog = self.catalog;
         let listing = match describe {
-            Describe::Show(kind, name) => show(&[self.described_object(name, *kind)?]),
-            Describe::ShowQuery(query) => show(&self.objects_under(query)?),
+            Describe::Show(kind, name) => {
+                show(&[request_text(&self.described_object(name, *kind)?, catalog)])
+            }
+            Describe::ShowMap(name) => {
+                show(&[create_map(&*self.granted_map(name)?, catalog.amp_map().amp_count())])
+            }
+            Describe::ShowQuery(query) => show(&Vec::from_iter(
+                self.objects_under(query)?.iter().map(|object| request_text(object, catalog)),
+            )),
             Describe::Help(kind, name) => {
                 // HELP TABLE takes any object.
                 let object = match kind {
@@ -178,8 +185,7 @@ fn add_objects(
     }
 }
 
-fn show(objects: &[Object]) -> Listing {
-    let texts: Vec<_> = objects.iter().map(request_text).collect();
+fn show(texts: &[String]) -> Listing {
     let rows: Vec<_> = texts.iter().flat_map(|text| pieces(text, DataType::LENGTH_MAX)).collect();
     Lister::new(&rows)
         .column("Request Text", DataType::var_char(DataType::LENGTH_MAX), |&piece| piece)

@@ -72,6 +72,7 @@ impl<'a> Binder<'a> {
             ExprKind::Trim { side, character, operand } => {
                 self.trim(*side, character.as_deref(), operand, at)
             }
+            ExprKind::MappedAmp(call) => self.mapped_amp(call, at),
             ExprKind::Call { name, arguments } => self.call(name, arguments, at),
         }
     }

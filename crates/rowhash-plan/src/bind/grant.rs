@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rowhash_core::object::{DBC, DatabaseDef, SYS_CALENDAR};
+use rowhash_core::object::{DBC, DatabaseDef, MapDef, SYS_CALENDAR};
 use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, Error, Lifetime, Result};
 use rowhash_sql::ast::{self, Granted, Grantee, Name, ObjectKind, Position, Privilege, Subject};
@@ -56,6 +56,7 @@ impl Binder<'_> {
             Granted::Roles(roles) => {
                 return self.grant_roles(verb, roles, &grant.grantees).map(Action::Define);
             }
+            Granted::Maps(maps) => return self.grant_maps(verb, maps, grant).map(Action::Define),
             Granted::Logon => return self.grant_logon(grant).map(Action::Define),
             Granted::Privileges { all_but, listed, on } => (*all_but, listed, on),
         };
@@ -198,6 +199,38 @@ impl Binder<'_> {
         };
         let roles = roles.iter().map(administered).collect::<Result<_>>()?;
         Ok(Definition::Roles { verb, roles, members: grantees.iter().map(member).collect::<Result<_>>()? })
+    }
+
+    fn grant_maps(&self, verb: GrantVerb, maps: &[Name], grant: &ast::Grant) -> Result<Definition> {
+        let grantees = grant.grantees.iter().map(|grantee| self.grantee(grantee, verb));
+        let (grantees, mut grantings) = (grantees.collect::<Result<Vec<_>>>()?, Vec::new());
+        if grantees.iter().any(|&(_, is_family)| is_family) {
+            return Err(grant
+                .at
+                .error(Code::Syntax, "a map is granted by name or to PUBLIC, and not to ALL"));
+        }
+        for name in maps {
+            let def = self.map(name)?;
+            if self.access.grantable(Target::Map(&def), None).is_empty() {
+                let message = format!("the user does not have map {name} WITH GRANT OPTION");
+                return Err(name.at.error(Code::NoRight, message));
+            } else if !MapDef::is_reserved(&def.name) {
+                let (place, rights) = ((String::new(), def.name.clone()), vec![(Rights::USE_MAP, None)]);
+                grantings.push(Granting {
+                    verb,
+                    target: def.notes.id,
+                    place,
+                    rights,
+                    grantees: grantees.clone(),
+                });
+            } else if grant.is_revoke {
+                return Err(name
+                    .at
+                    .unsupported("REVOKE of one of the system's maps")
+                    .hint("All users have those."));
+            }
+        }
+        Ok(Definition::MapRights(grantings))
     }
 
     /// It takes the right to modify each user.

@@ -20,6 +20,7 @@ mod insert;
 mod limits;
 mod locking;
 mod macros;
+mod map;
 mod merge;
 mod modify;
 mod names;

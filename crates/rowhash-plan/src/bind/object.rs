@@ -42,6 +42,13 @@ impl<'a> Binder<'a> {
             ast::Definition::DropRole { name, .. } => {
                 Definition::DropRole(self.droppable_role(name)?.name.clone())
             }
+            ast::Definition::CreateMap { name, parent, amp_count } => {
+                self.create_map(name, parent, *amp_count)?
+            }
+            ast::Definition::DropMap { name, if_exists: true } if self.map(name).is_err() => {
+                return Ok(Action::Harmless);
+            }
+            ast::Definition::DropMap { name, .. } => self.drop_map(name)?,
             ast::Definition::Grant(grant) => return self.grant(grant),
             ast::Definition::View { view, replace } => {
                 let view = self.define_view(self.place_for(&view.name, ObjectKind::View, *replace)?, view)?;

@@ -29,7 +29,7 @@ impl Network {
             });
         }
         // A node without AMPs can coordinate.
-        let least = if on_coordinator && catalog.amp_map().node_count() > 1 { 2 } else { 1 };
+        let least = if on_coordinator && catalog.is_cluster() { 2 } else { 1 };
         Self { nodes: if on_amps { catalog.amp_map().node_count().max(least) } else { 1 } }
     }
 

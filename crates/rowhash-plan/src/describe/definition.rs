@@ -1,10 +1,11 @@
-//! The text of SHOW TABLE.
+//! The text of SHOW TABLE and SHOW MAP.
 //!
-//! Invariant: running it makes a table with the same text.
+//! Invariant: running it makes a table, or a sparse map, with the same text.
 
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
+use rowhash_core::object::{CONTIGUOUS_MAP, MapDef};
 use rowhash_core::table::{IndexOrder, IndexOrigin, PartitionLevel};
 use rowhash_core::{Collation, ColumnDef, DataType, Lifetime, TableDef, TableKind, Value};
 
@@ -46,7 +47,15 @@ const RESERVED: &str = "\
     TRANSFORM TRANSLATE TRIGGER TRIM TRUE TYPE UC UNDO UNION UNIQUE UNTIL UPD UPDATE UPPER UPPERCASE USER \
     USING VALUE VALUES VARBYTE VARCHAR VARYING VIEW VOLATILE WHEN WHERE WHILE WITH WORK YEAR ZONE";
 
-pub fn create_table(table: &TableDef) -> String {
+pub fn create_map(def: &MapDef, amps: usize) -> String {
+    let map = name(&def.name);
+    match def.amp_count {
+        Some(count) => format!("CREATE MAP {map} FROM {CONTIGUOUS_MAP} SPARSE AMPCOUNT = {count};"),
+        None => format!("CREATE MAP {map} CONTIGUOUS AMP BETWEEN 0 AND {};", amps - 1),
+    }
+}
+
+pub fn create_table(table: &TableDef, is_cluster: bool) -> String {
     let kind = if table.kind == TableKind::Multiset { "MULTISET" } else { "SET" };
     let (lifetime, preserves_rows) = match table.lifetime {
         Lifetime::Permanent => ("", None),
@@ -63,19 +72,26 @@ pub fn create_table(table: &TableDef) -> String {
     clauses.extend(preserves_rows.map(on_commit));
     format!(
         "CREATE {kind}{lifetime} TABLE {full_name} ,{}\n     (\n      {}){};",
-        options(table).join(",\n     "),
+        options(table, is_cluster).join(",\n     "),
         elements.join(",\n      "),
         clauses.iter().flat_map(|clause| ["\n", clause]).collect::<String>()
     )
 }
 
-fn options(table: &TableDef) -> Vec<&str> {
+fn options(table: &TableDef, is_cluster: bool) -> Vec<String> {
     let declared = |subject| table.options.iter().find(|option| option.subject == subject);
     let usual =
-        DEFAULT_OPTIONS.iter().map(|&(subject, sql)| declared(subject).map_or(sql, |option| &option.sql));
+        DEFAULT_OPTIONS.iter().map(|&(subject, sql)| match (declared(subject), subject, &table.sparse) {
+            (Some(option), ..) => option.sql.clone(),
+            (_, "FALLBACK", _) if table.shows_fallback(is_cluster) => subject.into(),
+            (_, "MAP", Some(sparse)) => {
+                format!("MAP = {} COLOCATE USING {}", name(&sparse.map), name(&sparse.colocation))
+            }
+            _ => sql.into(),
+        });
     let is_usual = |subject: &str| DEFAULT_OPTIONS.iter().any(|&(usual, _)| usual == subject);
     let others = table.options.iter().filter(|option| !is_usual(&option.subject));
-    usual.chain(others.map(|option| &*option.sql)).collect()
+    usual.chain(others.map(|option| option.sql.clone())).collect()
 }
 
 fn column(def: &ColumnDef) -> String {

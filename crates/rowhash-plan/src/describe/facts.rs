@@ -6,13 +6,13 @@ use rowhash_core::temporal::Unit;
 use rowhash_core::{CharacterSet, Collation, ColumnDef, DataType, TableDef};
 use rowhash_expr::build;
 
-use crate::Object;
+use crate::{Catalog, Object};
 
 /// Those of rights, logons, logs, statistics and routines, and the tables beneath the views.
 const MISSING_VIEWS: &str = "AccessLog AccessRights AccLogRules AccountInfo AllTempTables AMPUsage \
     ColumnStats DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
     ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes IndexStats JoinIndices Journals \
-    LogOnOff LogonRules Maps MultiColumnStats ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
+    LogOnOff LogonRules MultiColumnStats ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
     ResUsageSpma SessionTbl Stats StatsTbl Tables2 TableStats Triggers TVFields TVM UDTInfo";
 
 /// TableKind.
@@ -26,9 +26,9 @@ pub fn kind_code(object: &Object) -> &'static str {
 }
 
 /// What SHOW gives.
-pub fn request_text(object: &Object) -> String {
+pub fn request_text(object: &Object, catalog: &dyn Catalog) -> String {
     match object {
-        Object::Table(table) => super::create_table(table),
+        Object::Table(table) => super::create_table(table, catalog.is_cluster()),
         Object::View(view) => view.text.clone(),
         Object::Macro(stored) => stored.text.clone(),
         Object::Listing(listing) => format!("/* {}.{} is built in. */", listing.database, listing.name),

@@ -4,6 +4,7 @@ mod definition;
 mod facts;
 mod listing;
 
+pub(crate) use self::definition::create_map;
 use self::definition::create_table;
 pub use self::facts::{
     ColumnFacts, IndexFacts, indexes, is_missing_view, kind_code, request_text, view_ending,

@@ -5,6 +5,7 @@ use super::{Name, Query, TableName};
 #[derive(Debug)]
 pub enum Describe {
     Show(ObjectKind, TableName),
+    ShowMap(Name),
     /// Everything that the query reads.
     ShowQuery(Box<Query>),
     /// The columns of a table or view, or the parameters of a macro.

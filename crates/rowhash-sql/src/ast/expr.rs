@@ -101,6 +101,16 @@ pub enum ExprKind {
         name: String,
         arguments: Vec<Expr>,
     },
+    MappedAmp(Box<MappedAmp>),
+}
+
+/// HASHAMP or HASHBAKAMP with a MAP.
+#[derive(Debug)]
+pub struct MappedAmp {
+    /// In upper case.
+    pub function: String,
+    pub bucket: Option<Expr>,
+    pub map: MapChoice,
 }
 
 #[derive(Debug)]

@@ -58,6 +58,15 @@ pub enum Definition {
         name: Name,
         if_exists: bool,
     },
+    CreateMap {
+        name: Name,
+        parent: Name,
+        amp_count: (u32, Position),
+    },
+    DropMap {
+        name: Name,
+        if_exists: bool,
+    },
     Grant(Grant),
 }
 
@@ -67,6 +76,7 @@ pub struct DatabaseOptions {
     pub perm: Option<Expr>,
     pub spool: Option<Expr>,
     pub temporary: Option<Expr>,
+    pub fallback: Option<bool>,
     pub password: Option<Option<Secret>>,
     pub default_database: Option<Option<Name>>,
     pub default_role: Option<RoleChoice>,

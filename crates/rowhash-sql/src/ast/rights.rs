@@ -23,6 +23,7 @@ pub enum Granted {
         on: Option<Subject>,
     },
     Roles(Vec<Name>),
+    Maps(Vec<Name>),
     Logon,
 }
 

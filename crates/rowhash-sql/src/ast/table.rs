@@ -12,10 +12,24 @@ pub struct CreateTable {
     /// `None` if neither SET nor MULTISET is written.
     pub kind: Option<TableKind>,
     pub lifetime: Lifetime,
-    pub options: Vec<TableOption>,
+    pub options: TableOptions,
     pub elements: Elements,
     pub partitioning: Vec<PartitionLevel>,
     pub copy: Option<TableCopy>,
+}
+
+#[derive(Debug, Default)]
+pub struct TableOptions {
+    /// The last on each subject, MAP too.
+    pub written: Vec<TableOption>,
+    pub map: Option<MapChoice>,
+}
+
+/// `MAP = map [COLOCATE USING colocation]`.
+#[derive(Debug)]
+pub struct MapChoice {
+    pub map: Name,
+    pub colocation: Option<Name>,
 }
 
 /// What CREATE TABLE declares, or ALTER TABLE adds. Each list is in the order written, whether on a
@@ -118,7 +132,7 @@ pub struct Reference {
 
 #[derive(Debug)]
 pub enum Alteration {
-    Options(Vec<TableOption>),
+    Options(TableOptions),
     /// A column that the table already has takes the attributes given.
     Add(Elements),
     DropColumn(Name),

@@ -12,7 +12,7 @@ use crate::lexer::{Kind, Lexer};
 const PASSWORD_BYTES_MAX: usize = 1024;
 
 /// The words of the options that only protect Teradata's disks.
-const PROTECTIONS: &str = "AFTER BEFORE DUAL FALLBACK JOURNAL LOCAL NO NOT PROTECTION";
+const PROTECTIONS: &str = "AFTER BEFORE DUAL JOURNAL LOCAL NO NOT PROTECTION";
 
 /// Each takes one value, and tunes the disks or acts at a logon.
 const SETTINGS: [&str; 10] = [
@@ -94,6 +94,8 @@ impl Parser<'_> {
             options.spool = Some(self.bytes_of_space()?);
         } else if self.eat_any("TEMP TEMPORARY") {
             options.temporary = Some(self.bytes_of_space()?);
+        } else if let Some(is_on) = self.choose(&[("FALLBACK", true), ("NO FALLBACK", false)]) {
+            options.fallback = Some(is_on);
         } else if self.eat("PASSWORD") {
             self.eat("=");
             options.password = Some(self.password()?);

@@ -21,14 +21,14 @@ impl Parser<'_> {
         Ok(match self.choose(KINDS) {
             Some(kind) if shows => Describe::Show(kind, self.table_name()?),
             Some(kind) => Describe::Help(kind, self.table_name()?),
+            None if shows && self.eat("MAP") => Describe::ShowMap(self.name()?),
             None if shows && self.sees_query() => Describe::ShowQuery(self.query()?),
             None if !shows && self.token.kind == Kind::Text => {
                 return Err(self.token.at.unsupported("HELP on a topic"));
             }
             None if self.token.kind != Kind::Word => return Err(self.unexpected("TABLE, VIEW or MACRO")),
             None if shows => {
-                let hint =
-                    "SHOW takes TABLE, VIEW, MACRO or a SELECT. HELP DATABASE lists a database's objects.";
+                let hint = "SHOW takes TABLE, VIEW, MACRO, MAP or a SELECT. HELP DATABASE lists a database's objects.";
                 return Err(self.unsupported_after("SHOW ").hint(hint));
             }
             None if self.eat("COLUMN") => self.help_columns()?,

@@ -10,6 +10,7 @@ mod describe;
 mod dml;
 mod expression;
 mod keywords;
+mod map;
 mod object;
 mod password;
 mod primary;

@@ -122,6 +122,7 @@ impl Parser<'_> {
             "TRYCAST" => parser.cast(ConversionForm::TryCast),
             "CASE_N" => parser.case_n(),
             "RANGE_N" => parser.range_n(),
+            "HASHAMP" | "HASHBAKAMP" => parser.hash_amp(name),
             "POSITION" => parser.position(),
             "SUBSTRING" => parser.substring(),
             "TRANSLATE" | "TRANSLATE_CHK" => parser.translate(name),

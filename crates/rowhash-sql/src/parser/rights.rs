@@ -33,6 +33,7 @@ const SHORTHANDS: &[(&str, Rights, Rights)] = &[
     ("USER", Rights::CREATE_USER, Rights::DROP_USER),
     ("ROLE", Rights::CREATE_ROLE, Rights::DROP_ROLE),
     ("PROFILE", Rights::CREATE_PROFILE, Rights::DROP_PROFILE),
+    ("MAP", Rights::CREATE_MAP, Rights::DROP_MAP),
     ("TRIGGER", Rights::CREATE_TRIGGER, Rights::DROP_TRIGGER),
     ("PROCEDURE", Rights::CREATE_PROCEDURE, Rights::DROP_PROCEDURE),
     ("FUNCTION", Rights::CREATE_FUNCTION, Rights::DROP_FUNCTION),
@@ -65,6 +66,10 @@ impl Parser<'_> {
             Definition::CreateRole(self.name()?)
         } else if self.eat("DROP ROLE") {
             Definition::DropRole { if_exists: self.drop_if_exists()?, name: self.name()? }
+        } else if self.eat("CREATE MAP") {
+            self.create_map()?
+        } else if self.eat("DROP MAP") {
+            Definition::DropMap { if_exists: self.drop_if_exists()?, name: self.name()? }
         } else if self.token.is_any("GRANT REVOKE") {
             Definition::Grant(self.grant()?)
         } else {
@@ -110,12 +115,16 @@ impl Parser<'_> {
 
     fn granted(&mut self) -> Result<Granted> {
         let at = self.token.at;
-        for phrase in ["CONNECT THROUGH", "MAP", "ZONE", "OVERRIDE", "CONSTRAINT"] {
+        for phrase in ["CONNECT THROUGH", "ZONE", "OVERRIDE", "CONSTRAINT"] {
             self.refuse(phrase)?;
         }
         if self.eat("LOGON ON") {
             self.expect("ALL").map_err(|_| self.token.at.unsupported("a logon rule for one host"))?;
             return self.refuse("AS DEFAULT").map(|()| Granted::Logon);
+        }
+        if self.sees("MAP") && !self.peek(1).is_any(", FROM ON TO") {
+            self.advance();
+            return self.limited(Self::name).map(Granted::Maps);
         }
         let (mut all_but, mut listed) = (false, Vec::new());
         if self.eat("ALL") {

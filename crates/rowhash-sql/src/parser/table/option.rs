@@ -5,12 +5,13 @@
 use rowhash_core::Result;
 use rowhash_core::table::TableOption;
 
+use crate::ast::TableOptions;
 use crate::lexer::{Kind, Lexer};
 use crate::parser::Parser;
 
 /// Each option has one of these words, with any of `BEFORE` in front of it.
 const SUBJECTS: &str = "BLOCKCOMPRESSION BLOCKCOMPRESSIONALGORITHM BLOCKCOMPRESSIONLEVEL CHECKSUM \
-    DATABLOCKSIZE FALLBACK FREESPACE LOG MAP MERGEBLOCKRATIO";
+    DATABLOCKSIZE FREESPACE LOG MERGEBLOCKRATIO";
 const BEFORE: &str = "CONCURRENT DEFAULT DUAL LOCAL MAX MAXIMUM MIN MINIMUM NO NOT WITH";
 const AFTER: &str = "BYTES IMMEDIATE KBYTE KBYTES KILOBYTE KILOBYTES PERCENT PROTECTION";
 const PHRASES: &[(&str, &str)] = &[
@@ -23,18 +24,26 @@ const PHRASES: &[(&str, &str)] = &[
 
 impl Parser<'_> {
     /// Any number, each after a comma.
-    pub(in crate::parser) fn table_options(&mut self) -> Result<Vec<TableOption>> {
-        let mut options: Vec<TableOption> = Vec::new();
+    pub(in crate::parser) fn table_options(&mut self) -> Result<TableOptions> {
+        let mut options = TableOptions::default();
         while self.eat(",") && !self.token.is_any("ADD DROP MODIFY RENAME") {
-            let (subject, text) = self.with_text(Self::table_option)?;
-            options.retain(|earlier| earlier.subject != subject);
-            options.push(TableOption { subject, sql: tidied(text) });
+            let (subject, text) = self.with_text(|parser| match parser.sees("MAP") {
+                true => parser.map_choice().map(|map| options.map = Some(map)).map(|()| "MAP".into()),
+                false => parser.table_option(),
+            })?;
+            options.written.retain(|earlier| earlier.subject != subject);
+            options.written.push(TableOption { subject, sql: tidied(text) });
         }
         Ok(options)
     }
 
     /// Gives its subject.
     fn table_option(&mut self) -> Result<String> {
+        // Which it is must be plain from its first word, since this one has an effect.
+        if self.eat("FALLBACK") || self.eat("NO FALLBACK") {
+            self.eat("PROTECTION");
+            return Ok("FALLBACK".into());
+        }
         while self.eat_any(BEFORE) {}
         if self.token.is_any("QUEUE") {
             return Err(self.unsupported_after("the table option "));
@@ -54,9 +63,6 @@ impl Parser<'_> {
             return Err(self.unexpected("ALL, INSERT or NONE"));
         }
         while self.eat_any(AFTER) {}
-        if self.eat("COLOCATE USING") {
-            self.name()?;
-        }
         Ok(subject)
     }
 }
