@@ -18,6 +18,11 @@ impl TableId {
     pub fn is_subtable(self) -> bool {
         self.0 >> Self::SUBTABLE_SHIFT != 0
     }
+
+    /// The table that a subtable belongs to, or else itself.
+    pub fn base(self) -> Self {
+        Self(self.0 & ((1 << Self::SUBTABLE_SHIFT) - 1))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

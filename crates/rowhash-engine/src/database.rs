@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
-use rowhash_amp::{Disk, OsDisk};
+use rowhash_amp::{Disk, OsDisk, ReadOnlyDisk};
 use rowhash_core::object::DBC;
 use rowhash_core::{AmpMap, BucketBits, Code, Error, Result, TableDef};
 use tempfile::TempDir;
@@ -22,7 +22,7 @@ pub(crate) use self::queue::Waiting;
 use crate::monitor::{Monitor, Watch};
 use crate::snapshot::Table;
 use crate::spread::Registry;
-use crate::store::{self, Maintenance, Store};
+use crate::store::{self, Maintenance, Purpose, Store};
 use crate::transaction::Transaction;
 use crate::workspace::Workspace;
 use crate::{Load, Session, Survey, lock};
@@ -33,7 +33,8 @@ const STACK_BYTES_SPARE: usize = 4 << 20;
 /// How to open a database. Whatever is `None` takes its default.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// For a new database; 4 by default. One that exists must have this many.
+    /// For a new database; 4 by default. One that exists must have this many. In a cluster it is
+    /// the count of this node.
     pub amps: Option<usize>,
     /// For a new database; 20 by default. One that exists must have this width.
     pub bucket_bits: Option<BucketBits>,
@@ -87,7 +88,16 @@ impl Database {
 
     /// As [`Self::open`], with all file operations made through `disk`.
     pub fn open_on(disk: Arc<dyn Disk>, directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Self::start(disk, directory.as_ref(), options, None)
+        Self::start(disk, directory.as_ref(), options, Purpose::Alone, None)
+    }
+
+    /// Opens a database, or a stopped node of a cluster, only to look at its files. Nothing in it is changed or
+    /// deleted, and transactions that are in doubt count as rolled back.
+    pub fn inspect(directory: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        store::require_database(&OsDisk::Durable, directory.as_ref())?;
+        let disk = Arc::new(ReadOnlyDisk(Arc::new(OsDisk::Durable)));
+        let options = Options { manual_maintenance: true, ..options.clone() };
+        Self::start(disk, directory.as_ref(), &options, Purpose::Inspection, None)
     }
 
     /// A new database that is deleted when it closes.
@@ -98,23 +108,22 @@ impl Database {
             .tempdir()
             .map_err(|cause| Error::io("create a database in", &std::env::temp_dir(), &cause))?;
         let path = directory.path().to_owned();
-        Self::start(Arc::new(OsDisk::Temporary), &path, options, Some(directory))
+        Self::start(Arc::new(OsDisk::Temporary), &path, options, Purpose::Temporary, Some(directory))
     }
 
-    fn start(
+    pub(crate) fn start(
         disk: Arc<dyn Disk>,
         directory: &Path,
         options: &Options,
+        purpose: Purpose,
         temporary: Option<TempDir>,
     ) -> Result<Self> {
         let lanes = Lanes::new(options.threads)?;
         // Files are opened as they are needed, by when the working directory may be another.
         let directory =
             std::path::absolute(directory).map_err(|cause| Error::io("open", directory, &cause))?;
-        let store = Arc::new(
-            lanes
-                .run(&Watch::default(), || Store::open(disk, &directory, options, temporary.is_some()))??,
-        );
+        let store =
+            Arc::new(lanes.run(&Watch::default(), || Store::open(disk, &directory, options, purpose))??);
         let maintenance = (!options.manual_maintenance).then(|| Maintenance::new(store.clone()));
 
         Ok(Self(Arc::new(Shared {
@@ -195,7 +204,7 @@ impl Database {
     /// Starts a load into a table that exists, in a transaction of its own. It holds the table's
     /// WRITE lock until it ends.
     pub fn load(&self, table: &str) -> Result<Load<'_>> {
-        Load::start(self, Transaction::begin(self), None, table)
+        Load::start(self, Transaction::begin_entered(self)?, None, table)
     }
 
     /// Starts a load that creates `table` when it commits. The table's `id` is replaced, and its

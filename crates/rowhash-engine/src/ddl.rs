@@ -36,7 +36,7 @@ pub fn create(
     if let Some((_, program)) = rows {
         transaction.view(program, None)?;
     }
-    let def = add(transaction, table.clone());
+    let def = add(transaction, table.clone())?;
     reference::lock_parents(transaction, &def, def.enforced_references())?;
     if let Some((query, program)) = rows {
         dml::run(
@@ -64,7 +64,7 @@ pub fn alter(
     let mut new = new.clone();
     new.notes = Notes { altered: transaction.context.now, ..old.notes.clone() };
     if let Some((query, program)) = rows {
-        let def = put(transaction, new, transaction.store().next_table());
+        let def = put(transaction, new, transaction.store().next_table()?);
         reference::lock_parents(transaction, &def, def.enforced_references())?;
         dml::run(transaction, &Modify::copy(def.clone(), query.clone()), Some(program), &[])?;
         remove(transaction, old)?;
@@ -89,13 +89,13 @@ pub fn require_unshared(transaction: &Transaction, table: &TableDef) -> Result<(
 }
 
 /// Makes an empty table, whose name must be locked. Nobody else can see it until the commit.
-pub fn add(transaction: &Transaction, table: TableDef) -> Arc<TableDef> {
-    let id = transaction.store().next_table();
+pub fn add(transaction: &Transaction, table: TableDef) -> Result<Arc<TableDef>> {
+    let id = transaction.store().next_table()?;
     let notes = Notes { id: Id(id.0), ..Notes::new(&transaction.session().user, transaction.context.now) };
     if !matches!(table.lifetime, Lifetime::Volatile { .. }) {
         rights::give_creator(transaction, notes.id, [Rights::ON_CREATED_TABLE; 2]);
     }
-    put(transaction, TableDef { notes, ..table }, id)
+    Ok(put(transaction, TableDef { notes, ..table }, id))
 }
 
 fn put(transaction: &Transaction, table: TableDef, id: TableId) -> Arc<TableDef> {
@@ -124,7 +124,7 @@ pub fn remove(transaction: &Transaction, table: &Arc<TableDef>) -> Result<()> {
 /// Empties a table that has rows out of reach, by putting an empty one in its place. It counts the other rows.
 pub fn renew(transaction: &Transaction, old: &Arc<TableDef>) -> Result<u64> {
     transaction.lock_definition(old)?;
-    let def = put(transaction, TableDef::clone(old), transaction.store().next_table());
+    let def = put(transaction, TableDef::clone(old), transaction.store().next_table()?);
     let rows = whole::discard(transaction, old)?;
     transaction.define(CatalogChange::Drop(old.id));
     reference::require_no_orphans(transaction, &def, |_| true).map(|()| rows)

@@ -67,9 +67,9 @@ impl<'a> Load<'a> {
 
     pub(crate) fn start_new(database: &'a Database, table: TableDef) -> Result<Self> {
         check_new(&table)?;
-        let transaction = Transaction::begin(database);
+        let transaction = Transaction::begin_entered(database)?;
         transaction.claim_name(&table)?;
-        let table = ddl::add(&transaction, table);
+        let table = ddl::add(&transaction, table)?;
         transaction.lock_table(&table, LockMode::Write)?;
         Self::start_locked(database, transaction, None, &table)
     }

@@ -26,7 +26,7 @@ impl Database {
         if password.is_empty() {
             return Err(Error::new(Code::BadInput, "a password cannot be empty"));
         }
-        let transaction = Transaction::begin(self);
+        let transaction = Transaction::begin_entered(self)?;
         lock_entry(&transaction, user)?;
         let def = with_password(find_user(&transaction.snapshot(), user)?, Some(&Secret(password.into())));
         transaction.enter(Entry::Database(def.into()));

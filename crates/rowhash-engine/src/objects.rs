@@ -270,7 +270,7 @@ fn create(
         );
         rights::limit_creator(transaction, old.id, given);
     } else {
-        notes.id = transaction.next_id();
+        notes.id = transaction.next_id()?;
         rights::give_creator(transaction, notes.id, given);
     }
     put(transaction, object);

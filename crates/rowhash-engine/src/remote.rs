@@ -4,6 +4,7 @@
 //! a fenced one is served only in that epoch.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rowhash_core::{Code, Error, NodeId, Result};
 use serde::de::DeserializeOwned;
@@ -13,6 +14,11 @@ use crate::Database;
 use crate::database::catch_panic;
 use crate::link::Patience;
 use crate::store::Epoch;
+use crate::store::requests::Ping;
+
+/// Far longer than the cluster takes to fence a node that has died.
+const FENCING_WAIT: Duration = Duration::from_secs(15);
+const PING_INTERVAL: Duration = Duration::from_millis(50);
 
 pub trait Request: Tagged + Serialize + DeserializeOwned {
     type Reply: Serialize + DeserializeOwned;
@@ -69,6 +75,8 @@ struct Header {
     family: Family,
     tag: u8,
     epoch: u64,
+    /// The changes to the topology that the sender knows of lie within this many commands.
+    after: u64,
     from: NodeId,
 }
 
@@ -84,10 +92,19 @@ impl Arrival<'_> {
     }
 
     pub fn answer<R: Request>(&self) -> Result<Vec<u8>> {
-        let (database, Header { epoch, from, .. }) = (self.database, &self.header);
-        let epoch =
-            if R::IS_FENCED { database.store().reach_epoch(*epoch)? } else { database.store().epoch() };
-        Ok(encode(&decode::<R>(self.body)?.serve(&Visit { database, epoch, from: *from })?))
+        let (database, &Header { epoch, after, from, .. }) = (self.database, &self.header);
+        let store = database.store();
+        let epoch = match R::IS_FENCED {
+            true => store.reach(after).and_then(|()| store.reach_epoch(epoch))?,
+            false => store.epoch(),
+        };
+        let visit = Visit { database, epoch, from };
+        let reply = catch_panic(|| decode::<R>(self.body)?.serve(&visit));
+        // Whatever it read or ran into may be the work of the next epoch.
+        if R::IS_FENCED {
+            store.confirm(&visit.epoch)?;
+        }
+        Ok(encode(&reply?))
     }
 
     pub fn unknown(&self) -> Error {
@@ -129,7 +146,7 @@ impl Database {
         patience: Patience,
     ) -> Vec<Result<R::Reply>> {
         let (store, (family, tag), from) = (self.store(), R::TAG, epoch.node);
-        let header = Header { family, tag, epoch: epoch.topology.epoch, from };
+        let header = Header { family, tag, epoch: epoch.topology.epoch, after: store.changed_at(), from };
         let far = requests.iter().filter(|(node, _)| *node != from);
         let far: Vec<_> = far.map(|(node, request)| (*node, encode(&(&header, request)))).collect();
         let is_awaited = |node: NodeId| match R::IS_FENCED {
@@ -150,6 +167,48 @@ impl Database {
             false => decode(&replies.next().unwrap_or_else(|| Err(unlinked(node)))?),
         };
         requests.into_iter().map(reply).collect()
+    }
+
+    /// As [`Self::ask_all`], where every reply is needed.
+    pub(crate) fn demand_all<R: Request>(
+        &self,
+        epoch: &Arc<Epoch>,
+        requests: Vec<(NodeId, R)>,
+        patience: Patience,
+    ) -> Result<Vec<R::Reply>> {
+        let nodes = Vec::from_iter(requests.iter().map(|(node, _)| *node));
+        let replies = self.ask_all(epoch, requests, patience).into_iter().zip(nodes);
+        replies
+            .map(|(reply, node)| reply.map_err(|error| self.explain_failure(epoch, node, error, patience)))
+            .collect()
+    }
+
+    /// Turns a failure to reach a node into the end of the epoch, for which it waits. The node is either fenced,
+    /// or it answers again, and then nobody knows what became of the request.
+    pub(crate) fn explain_failure(
+        &self,
+        epoch: &Arc<Epoch>,
+        node: NodeId,
+        error: Error,
+        patience: Patience,
+    ) -> Error {
+        if error.code() != Code::NodeUnreachable || node == epoch.node {
+            return error;
+        }
+        let (store, started) = (self.store(), Instant::now());
+        let patience = || {
+            epoch.require_current().and_then(|()| patience()).and_then(|()| store.require_lease())?;
+            if started.elapsed() < FENCING_WAIT { Ok(()) } else { Err(error.clone()) }
+        };
+        loop {
+            if let Err(explained) = patience() {
+                return explained;
+            }
+            if !epoch.is_doomed() && self.ask(epoch, node, Ping, &patience).is_ok() {
+                store.doubt(epoch);
+            }
+            std::thread::sleep(PING_INTERVAL);
+        }
     }
 }
 

@@ -6,11 +6,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rowhash_amp::OsDisk;
 use rowhash_core::{NodeId, Result};
 
 use crate::link::Link;
+use crate::remote::{decode, encode};
+use crate::store::Purpose;
+use crate::store::state::{Action, Command, Verdict};
 use crate::topology::{Change, Topology};
-use crate::{Database, Options, remote};
+use crate::{Database, Options, catch_panic, remote};
 
 #[derive(Clone)]
 pub struct Replica {
@@ -19,52 +23,59 @@ pub struct Replica {
 
 impl Replica {
     /// Locks the directory and reads its catalog. If `is_joining`, a new one gets no AMP and no node number.
-    pub fn open(_directory: &Path, _options: &Options, _is_joining: bool) -> Result<Self> {
-        todo!()
+    pub fn open(directory: &Path, options: &Options, is_joining: bool) -> Result<Self> {
+        let (disk, purpose) = (Arc::new(OsDisk::Durable), Purpose::Member { is_joining });
+        Ok(Self { database: Database::start(disk, directory, options, purpose, None)? })
     }
 
     /// `None` until a new directory has been given one.
     pub fn node(&self) -> Option<NodeId> {
-        todo!()
+        self.database.store().node()
     }
 
-    /// It is durable, and comes before the first command or snapshot.
-    pub fn set_node(&self, _node: NodeId) -> Result<()> {
-        todo!()
+    /// It is durable, and comes before the first snapshot.
+    pub fn set_node(&self, node: NodeId) -> Result<()> {
+        self.database.store().set_node(node)
     }
 
-    pub fn attach(&self, _link: Arc<dyn Link>) {
-        todo!()
+    /// The link is kept until [`Self::close`].
+    pub fn attach(&self, link: Arc<dyn Link>) {
+        self.database.store().set_link(Some(link));
     }
 
     /// The command that makes this change. What [`Self::apply`] says of it goes to [`Self::verdict`].
-    pub fn command(_change: Change) -> Vec<u8> {
-        todo!()
+    pub fn command(change: Change) -> Vec<u8> {
+        encode(&Command { receipt: None, action: Action::Change(change) })
     }
 
-    pub fn verdict(_reply: &[u8]) -> Result<()> {
-        todo!()
+    pub fn verdict(reply: &[u8]) -> Result<()> {
+        decode::<Verdict>(reply)?.map(drop)
     }
 
     /// Applies commands in order, durably and together with `mark`, and gives a reply for each. It never waits
-    /// for another node. After an error the process must stop.
-    pub fn apply(&self, _commands: &[&[u8]], _mark: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        todo!()
+    /// for another node. After an error the process must stop. A node that joins begins with [`Self::install`].
+    pub fn apply(&self, commands: &[&[u8]], mark: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        let commands = commands.iter().map(|command| decode(command)).collect::<Result<_>>()?;
+        let verdicts = catch_panic(|| self.database.store().apply(commands, mark))?;
+        self.database.start_maintenance();
+        Ok(verdicts.iter().map(encode).collect())
     }
 
     /// The last one given, by which the caller knows how far the log has been applied.
     pub fn mark(&self) -> Option<Vec<u8>> {
-        todo!()
+        self.database.store().mark()
     }
 
     /// All that the commands add up to, and the mark that goes with it.
     pub fn snapshot(&self) -> (Vec<u8>, Option<Vec<u8>>) {
-        todo!()
+        self.database.store().image()
     }
 
     /// Durably replaces the state by another node's [`Self::snapshot`].
-    pub fn install(&self, _snapshot: &[u8], _mark: Vec<u8>) -> Result<()> {
-        todo!()
+    pub fn install(&self, snapshot: &[u8], mark: Vec<u8>) -> Result<()> {
+        catch_panic(|| self.database.store().install(snapshot, mark))?;
+        self.database.start_maintenance();
+        Ok(())
     }
 
     pub fn topology(&self) -> Arc<Topology> {
@@ -73,7 +84,14 @@ impl Replica {
 
     /// Opens the AMPs, once this process's [`Change::Start`] has been applied.
     pub fn start(&self) -> Result<()> {
-        todo!()
+        self.database.run(|| self.database.store().start())?;
+        self.database.start_maintenance();
+        Ok(())
+    }
+
+    /// Fails every transaction, and lets go of the link. Call it once no more commands are applied.
+    pub fn close(&self) {
+        self.database.store().close();
     }
 
     /// It takes requests after [`Self::start`].

@@ -5,7 +5,9 @@
 //! ends it, as in Teradata, unless a driver began it.
 
 mod open;
+mod rerun;
 pub(crate) mod settings;
+mod system;
 
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ use rowhash_plan::{Control, SessionState};
 use rowhash_sql::ast::Statement;
 
 pub use self::open::{Description, Status};
+use self::rerun::Journal;
 use crate::monitor::Watch;
 use crate::prepared::{RequestCache, Shapes};
 use crate::transaction::{Context, Transaction, clock};
@@ -48,6 +51,9 @@ pub struct Session {
     is_drivers: bool,
     /// The transaction has run DDL.
     has_defined: bool,
+    /// How often it has done something that no rollback undoes.
+    commits: u64,
+    journal: Option<Journal>,
 }
 
 /// A session whose transaction is with a load, and must outlast it. It counts as failed unless that gives it back.
@@ -73,6 +79,8 @@ impl Session {
             context: Context { session, watch, ..Context::default() },
             macros: RequestCache::default(),
             has_defined: false,
+            commits: 0,
+            journal: None,
             recent: RequestCache::default(),
             commands: Vec::new(),
             open: None,
@@ -89,8 +97,10 @@ impl Session {
     /// transaction it commits as a whole, and is durable when this returns. It waits for the locks
     /// that it needs.
     pub fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
-        let replies = self.start_text(request)?;
-        self.complete(replies)
+        self.rerunning(|session| {
+            let replies = session.start_text_once(request)?;
+            session.complete(replies)
+        })
     }
 
     pub fn database(&self) -> &Database {
@@ -101,12 +111,14 @@ impl Session {
     /// is one, and a load that fails or is dropped then rolls that back. Otherwise it is a request of its own.
     pub fn load(&mut self, table: &str) -> Result<Load<'_>> {
         self.start_request();
+        self.journal = None;
         let is_lent = self.in_transaction() || self.open.is_some();
         self.transaction()?;
         self.check_writable("a load")?;
         let Self { database, transaction: slot, has_failed, .. } = self;
         let transaction = slot.take().expect("a transaction was just started");
         *has_failed = is_lent;
+        let transaction = transaction.entered()?;
         Load::start(database, transaction, is_lent.then_some(Loan { slot, has_failed }), table)
     }
 
@@ -199,7 +211,16 @@ impl Session {
                 .hint(Departure::FailedTransaction.hint()));
         }
         let Self { database, context, transaction, .. } = self;
-        let transaction = transaction.get_or_insert_with(|| Transaction::begin_in(database, context.clone()));
+        database.store().await_lease(&|| context.watch.interrupt.check())?;
+        transaction.take_if(|it| it.epoch().has_ended() && it.is_blank());
+        let transaction = match transaction {
+            Some(transaction) => transaction,
+            None => {
+                let new = Transaction::begin_in(database, context.clone());
+                context.workspace.follow(database.store(), new.amp_map())?;
+                transaction.insert(new)
+            }
+        };
         transaction.context.now = context.now;
         if !Arc::ptr_eq(&transaction.context.session, &context.session) {
             transaction.context.session = context.session.clone();
@@ -238,9 +259,16 @@ impl Session {
         }
     }
 
+    /// Must follow a statement on the whole system, which is not to be run again.
+    pub(crate) fn note_system_statement(&mut self) {
+        self.commits += 1;
+    }
+
     fn commit(&mut self) -> Result<()> {
         self.forget_transaction();
-        self.transaction.take().map_or(Ok(()), Transaction::commit)
+        self.transaction.take().map_or(Ok(()), Transaction::commit)?;
+        self.commits += 1;
+        Ok(())
     }
 }
 

@@ -1,37 +1,54 @@
-//! An open database's AMPs and catalog, and recovery after a crash.
+//! An open database's catalog and its copies of AMPs, as a state machine, and recovery after a crash.
 //!
-//! The catalog's file is a log. Opening replays it, and then each AMP asks which of the transactions
-//! that it had prepared were decided. `docs/transactions.md` gives the protocol.
+//! All that nodes must agree on is changed by [commands](state), which each applies in the same order and keeps
+//! in its catalog's log. A database in no cluster applies its own at once. Opening replays that log, and then each
+//! copy asks which of the transactions that it had prepared were decided. `docs/transactions.md` gives the
+//! protocol.
+//!
+//! Mutexes are taken in the order `identities`, `recording`, `publishing`, `state`, `own`.
 //!
 //! Invariant: a transaction that prepared has committed if and only if its decision is in the log.
 
+mod apply;
+mod claim;
 mod commit;
+mod copies;
 mod deadlock;
 mod directory;
 mod epoch;
+mod gate;
+mod guest;
 mod identity;
 mod maintenance;
+mod member;
+mod moment;
 pub mod requests;
 pub mod space;
+pub mod state;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use rayon::prelude::*;
-use rowhash_amp::{Amp, AmpHandle, CatalogLog, Disk, DiskLock, Log, Shard, TransactionId, envelope};
-use rowhash_core::{AmpId, AmpMap, BucketBits, Code, Error, Result, TableDef, TableId};
+use rowhash_amp::{Amp, Disk, DiskLock, Log, Shard, TransactionId, envelope};
+use rowhash_core::{AmpMap, Code, Error, NodeId, Result, TableDef};
 use serde::{Deserialize, Serialize};
 
-use self::deadlock::Deadlocks;
-use self::directory::{AMP_PREFIX, CATALOG};
+pub use self::claim::{Claim, Demand};
+pub use self::commit::beside;
+use self::copies::{OpenCopies, Retired};
+use self::directory::CATALOG;
 pub use self::directory::{SPOOL_PREFIX, require_database};
-pub use self::epoch::{Claim, Epoch, Guest};
+pub use self::epoch::Epoch;
+pub use self::gate::Gate;
+pub use self::guest::Guest;
 pub use self::maintenance::Maintenance;
-use crate::snapshot::{CatalogChange, Entry, Snapshot, Table};
-use crate::statistics::Statistics;
-use crate::topology::Topology;
+use self::member::Member;
+pub use self::moment::{Moment, MomentId};
+use self::state::{Command, Edit, State, TABLE_IDS};
+use crate::snapshot::{Snapshot, Table};
+use crate::topology::{CopyId, Topology};
 use crate::{Options, lock};
 
 const MAGIC: envelope::Magic = *b"rowhashC";
@@ -40,51 +57,80 @@ const PREPARERS_MAX: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 enum Record {
-    /// Always the first. While it is the only one, the AMPs are still being created.
-    Shape { amps: usize, bucket_bits: BucketBits },
-    /// These transactions commit, and the catalog changes with them. Their prepares lie within these counts
-    /// of frames in the AMPs' logs.
-    Decide {
-        transactions: Vec<TransactionId>,
-        amp_frames: Vec<(usize, u64)>,
-        edits: Vec<Edit>,
-        next_table: TableId,
+    /// Always the first. A *mark* tells the replicated log how far it has been applied.
+    Image {
+        own: Own,
+        image: Image,
+        mark: Option<Vec<u8>>,
     },
-    /// An identity column has drawn at most this many values.
-    Reserve { counter: TableId, count: u64 },
+    Applied {
+        commands: Vec<Command>,
+        mark: Option<Vec<u8>>,
+    },
+    Own(Own),
 }
 
+/// What the commands add up to.
 #[derive(Serialize, Deserialize)]
-enum Edit {
-    Put(Arc<TableDef>, Statistics),
-    Drop(TableId),
-    Entry(Entry),
+struct Image {
+    state: State,
+    catalog: Vec<Edit>,
 }
 
-impl Edit {
-    fn put(table: &Table) -> Self {
-        Self::Put(table.def.clone(), table.estimates.to_save())
-    }
+/// What no other node needs to know.
+#[derive(Clone, Serialize, Deserialize)]
+struct Own {
+    /// `None` until a directory that joins a cluster has been given one.
+    node: Option<NodeId>,
+    /// The AMP count with which the directory was made.
+    amps: usize,
+    /// No transaction id of this member that is in any log is later.
+    horizon: u64,
+    /// The copies that have been made, each with a count of frames that its log is known to have had.
+    copies: BTreeMap<CopyId, u64>,
+}
+
+/// What a directory is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Alone,
+    Temporary,
+    /// To look at it, whether or not it is a member's.
+    Inspection,
+    Member {
+        is_joining: bool,
+    },
 }
 
 pub struct Store {
     pub disk: Arc<dyn Disk>,
     pub directory: PathBuf,
     pub space: space::Space,
-    epoch: Arc<Epoch>,
+    /// `None` outside a cluster.
+    member: Option<Member>,
+    state: Mutex<State>,
+    /// Signalled when `state` has moved on.
+    moved: Condvar,
+    mark: Mutex<Option<Vec<u8>>>,
+    own: Mutex<Own>,
+    /// That of `state`, for readers that must not wait.
+    topology: RwLock<Arc<Topology>>,
+    epoch: RwLock<Arc<Epoch>>,
     current: RwLock<Arc<Snapshot>>,
+    copies: Arc<OpenCopies>,
+    retired: Mutex<Vec<Retired>>,
+    /// Whether the copies have been opened.
+    is_started: AtomicBool,
     log: Log,
     /// Shared from writing a record until memory agrees with it, and exclusive to restart the log.
     recording: RwLock<()>,
     /// Held to make a commit visible in several places, and to read several places at one moment.
     publishing: Mutex<()>,
-    /// The commits that an AMP may still ask about, oldest first.
-    decided: Mutex<Vec<TransactionId>>,
-    /// Failed commits whose decisions may be on disk all the same, with their AMPs.
-    in_doubt: RwLock<Vec<(TransactionId, Vec<AmpId>)>>,
-    identities: Mutex<identity::Counts>,
+    /// Outside a cluster: failed commits whose decisions may be on disk all the same, with their copies.
+    in_doubt: RwLock<Vec<(TransactionId, Vec<Arc<Amp>>)>>,
+    identities: Mutex<identity::Blocks>,
+    versions: Mutex<commit::Versions>,
     checkpointing: Mutex<()>,
-    deadlocks: Mutex<Deadlocks>,
     next_transaction: AtomicU64,
     next_table: AtomicU64,
     /// How many transactions have committed a change since the database was opened.
@@ -97,102 +143,138 @@ pub struct Store {
     _lock: DiskLock,
 }
 
-/// What the catalog's records add up to.
-#[derive(Default)]
-struct Replayed {
-    snapshot: Snapshot,
-    decided: Vec<TransactionId>,
-    amp_frames: HashMap<usize, u64>,
-    next_table: u64,
-    reservations: Vec<(TableId, u64)>,
-}
-
 impl Store {
-    pub fn open(
-        disk: Arc<dyn Disk>,
-        directory: &Path,
-        options: &Options,
-        is_temporary: bool,
-    ) -> Result<Self> {
+    /// A member's copies stay shut until [`Self::start`].
+    pub fn open(disk: Arc<dyn Disk>, directory: &Path, options: &Options, purpose: Purpose) -> Result<Self> {
         // A bad count is refused before anything is made.
         let asked = AmpMap::new(
             options.amps.unwrap_or(Options::AMPS_DEFAULT),
             options.bucket_bits.unwrap_or_default(),
         )?;
-        let (lock, is_new) = directory::claim(&*disk, directory)?;
+        let (dir_lock, is_new) = directory::claim(&*disk, directory)?;
         let path = directory.join(CATALOG);
         let (log, records) = if is_new {
-            let (parent, records) = (directory.join(".."), vec![shape(&asked)]);
+            let node = (purpose != Purpose::Member { is_joining: true }).then_some(NodeId::FIRST);
+            let own = Own { node, amps: asked.amp_count(), horizon: 0, copies: BTreeMap::new() };
+            let image = Image { state: State::new(Topology::single(asked)), catalog: Vec::new() };
+            let (parent, records) = (directory.join(".."), vec![Record::Image { own, image, mark: None }]);
             disk.sync_directory(&parent).map_err(|cause| Error::io("sync", &parent, &cause))?;
             (Log::create(disk.clone(), &path, MAGIC, &records)?, records)
         } else {
             Log::open(disk.clone(), &path, MAGIC, 0)?
         };
-        let Some(&Record::Shape { amps, bucket_bits }) = records.first() else {
-            return Err(Error::new(
-                Code::Damaged,
-                format!("{} is damaged: it has no AMP count", path.display()),
-            ));
+        let mut records = records.into_iter();
+        let Some(Record::Image { own, image: Image { state, catalog }, mark }) = records.next() else {
+            return Err(damaged(&path, "it does not begin with a checkpoint"));
         };
-        let amp_map = AmpMap::new(amps, bucket_bits)?;
-        check_shape(&amp_map, directory, options)?;
-
-        let is_unfinished = records.len() == 1;
-        let Replayed { snapshot, decided, amp_frames, next_table, reservations } = replay(records);
-        let identities = identity::Counts::replay(reservations, snapshot.tables.values().map(|it| &*it.def));
-        let committed: HashSet<_> = decided.iter().copied().collect();
-        let amps = (0..amps).into_par_iter().map(|amp| {
-            let directory = directory.join(format!("{AMP_PREFIX}{amp}"));
-            if is_unfinished {
-                Amp::create(disk.clone(), &directory)
-            } else {
-                let amp_frames = amp_frames.get(&amp).copied().unwrap_or(0);
-                let catalog = CatalogLog { path: path.clone(), frames: log.frames(), amp_frames };
-                Amp::open(disk.clone(), &directory, catalog, &|id| committed.contains(&id))
-            }
-        });
-        let amps: Vec<_> = amps.collect::<Result<_>>()?;
-        // No id that a log names is used again, so an old prepare can never match a new decision.
-        let highest = amps.iter().map(Amp::highest_transaction).chain(committed).max().map_or(0, |id| id.0);
+        let (copies, is_temporary) = (Arc::<OpenCopies>::default(), purpose == Purpose::Temporary);
         let store = Self {
-            epoch: Arc::new(Epoch {
-                topology: Topology::single(amp_map).into(),
-                node: rowhash_core::NodeId::FIRST,
-                acting: amps.into_iter().map(|amp| Some(Arc::new(amp) as _)).collect(),
-            }),
             disk,
             directory: directory.into(),
             space: space::Space::default(),
-            current: RwLock::new(snapshot.into()),
+            member: matches!(purpose, Purpose::Member { .. }).then(Member::default),
+            topology: state.topology.clone().into(),
+            epoch: Arc::new(Epoch::new(&state.topology, own.node.unwrap_or(NodeId(0)), &copies)).into(),
+            current: Arc::new(state::catalog_of(&catalog, &Snapshot::default())).into(),
+            state: state.into(),
+            moved: Condvar::new(),
+            mark: mark.into(),
+            own: own.into(),
+            copies,
+            retired: Mutex::default(),
+            is_started: false.into(),
             log,
             recording: RwLock::default(),
             publishing: Mutex::default(),
-            decided: decided.into(),
             in_doubt: RwLock::default(),
-            identities: identities.into(),
+            identities: Mutex::default(),
+            versions: Mutex::default(),
             checkpointing: Mutex::default(),
-            deadlocks: Mutex::default(),
-            next_transaction: (highest + 1).into(),
-            next_table: next_table.max(1).into(),
+            next_transaction: 0.into(),
+            next_table: 0.into(),
             commits: 0.into(),
             sessions: 0.into(),
             queries: 0.into(),
             preparers: if is_temporary || options.threads == Some(1) { 1 } else { PREPARERS_MAX },
             is_temporary,
-            _lock: lock,
+            _lock: dir_lock,
         };
-        if is_unfinished {
-            store.restart_log(0)?;
+        records.try_for_each(|record| store.replay(record))?;
+        store.next_table.store(lock(&store.state).counters[&TABLE_IDS], Ordering::Relaxed);
+        store.next_transaction.store(lock(&store.own).horizon + 1, Ordering::Relaxed);
+        store.check_use(options, purpose)?;
+        if store.member.is_none() {
+            store.start()?;
         }
         Ok(store)
     }
 
-    fn amp(&self, amp: AmpId) -> &dyn AmpHandle {
-        self.epoch.amp(amp)
+    fn replay(&self, record: Record) -> Result<()> {
+        match record {
+            Record::Applied { commands, mark } => {
+                commands.iter().try_for_each(|command| self.publish(command).map(drop))?;
+                *lock(&self.mark) = mark;
+            }
+            Record::Own(own) => *lock(&self.own) = own,
+            Record::Image { .. } => {
+                return Err(damaged(&self.directory.join(CATALOG), "it has a second checkpoint"));
+            }
+        }
+        Ok(())
     }
 
-    fn amps(&self) -> impl Iterator<Item = &dyn AmpHandle> {
-        self.epoch.amps().map(|(_, amp)| amp)
+    /// Opens this node's copies. By now the fate of every transaction that they had prepared must be known.
+    pub fn start(&self) -> Result<()> {
+        let recording = write(&self.recording);
+        let (mut state, node) = (lock(&self.state), self.node().unwrap_or(NodeId(0)));
+        let own = state.decided.iter().filter(|((home, _), _)| *home == node);
+        let decided: HashSet<_> =
+            own.flat_map(|((_, copy), decided)| decided.iter().map(|(_, id)| (*copy, *id))).collect();
+        let has_made = self.open_copies(&state.topology, &|copy, id| decided.contains(&(copy, id)))?;
+        self.remove_strays()?;
+        if self.member.is_none() {
+            // No id that a log names is used again, so an old prepare can never match a new decision.
+            let logged = self.copies().into_iter().map(|(_, copy)| copy.highest_transaction());
+            let highest = logged.chain(decided.iter().map(|(_, id)| *id)).max().map_or(0, |id| id.0);
+            self.next_transaction.store(highest + 1, Ordering::Relaxed);
+            state.prune_counters(&self.snapshot());
+        }
+        self.is_started.store(true, Ordering::SeqCst);
+        self.follow(&state, true)?;
+        drop((state, recording));
+        self.moved.notify_all();
+        if has_made && self.member.is_none() { self.restart_log() } else { Ok(()) }
+    }
+
+    fn check_use(&self, options: &Options, purpose: Purpose) -> Result<()> {
+        let (topology, shown, node) = (self.topology(), self.directory.display(), self.node());
+        let is_member = self.mark().is_some() || node != Some(NodeId::FIRST);
+        if is_member && purpose == Purpose::Alone {
+            return Err(Error::new(
+                Code::BadConfiguration,
+                format!("{shown} belongs to a node of a cluster"),
+            )
+            .detail("Its rows and catalog may be only part of the database, or out of date.")
+            .hint("Start it with `rowhash serve DIR --cluster HOST:PORT`, and connect to that."));
+        }
+        let (map, made_with) = (&topology.layout.map, lock(&self.own).amps);
+        let (amps, bits) = match node.and_then(|node| topology.nodes.get(&node)).filter(|_| is_member) {
+            Some(node) => (node.amps, map.bucket_bits()),
+            None => (if is_member { made_with } else { map.amp_count() }, map.bucket_bits()),
+        };
+        let difference = match (options.amps, options.bucket_bits) {
+            // A member is restarted with the command line that first started it.
+            (Some(asked), _) if asked != amps && !(is_member && asked == made_with) => {
+                format!("its AMP count is {amps}, not {asked}")
+            }
+            (_, Some(asked)) if asked != bits => {
+                format!("its buckets have {} bits, not {}", bits.get(), asked.get())
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(Code::BadInput, format!("the database {shown} exists, and {difference}")).hint(
+            "That is chosen when a database is created. Leave the option out, or name a new directory.",
+        ))
     }
 
     /// The committed catalog.
@@ -201,11 +283,16 @@ impl Store {
     }
 
     pub fn with_snapshot<T>(&self, look: impl FnOnce(&Arc<Snapshot>) -> T) -> T {
-        look(&self.current.read().unwrap_or_else(PoisonError::into_inner))
+        look(&read(&self.current))
     }
 
-    pub fn next_transaction(&self) -> TransactionId {
-        TransactionId(self.next_transaction.fetch_add(1, Ordering::Relaxed))
+    pub fn epoch(&self) -> Arc<Epoch> {
+        read(&self.epoch).clone()
+    }
+
+    /// The latest, which may know of nodes and missed commits that the epoch's does not.
+    pub fn topology(&self) -> Arc<Topology> {
+        read(&self.topology).clone()
     }
 
     /// From 1, each time that the database is opened.
@@ -213,100 +300,43 @@ impl Store {
         self.sessions.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub fn next_table(&self) -> TableId {
-        TableId(self.next_table.fetch_add(1, Ordering::Relaxed))
-    }
-
-    /// Every table, followed by its subtables, with each AMP's committed shard of it. It takes no lock.
+    /// Every table, followed by its subtables, with the committed shard of each AMP that this node acts for. It
+    /// takes no lock.
     pub fn committed_tables(&self) -> Vec<(Arc<TableDef>, Vec<Shard>)> {
         let _publishing = lock(&self.publishing);
-        let snapshot = self.snapshot();
+        let (snapshot, epoch) = (self.snapshot(), self.epoch());
         let tables = snapshot.tables.values().flat_map(|Table { def, .. }| {
             [def.clone()].into_iter().chain(def.subtables().map(|(_, subtable)| subtable.into()))
         });
         let tables: Vec<Arc<TableDef>> = tables.collect();
-        let shards = |table: &Arc<TableDef>| self.amps().map(|amp| amp.read(None, table.id)).collect();
+        let shards = |table: &Arc<TableDef>| epoch.amps().map(|(_, amp)| amp.read(None, table.id)).collect();
         let gather = || tables.iter().map(shards).collect::<Vec<Vec<Shard>>>();
         // A commit on one AMP that was already syncing may show between a table and its subtable.
         let mut gathered = gather();
         loop {
             let again = gather();
-            if gathered.iter().flatten().zip(again.iter().flatten()).all(|(a, b)| commit::is_same(a, b)) {
+            if gathered.iter().flatten().zip(again.iter().flatten()).all(|(a, b)| moment::is_same(a, b)) {
                 return tables.into_iter().zip(again).collect();
             }
             gathered = again;
         }
     }
+}
 
-    /// Replaces the log by what it adds up to, less the oldest `forgotten` decisions.
-    fn restart_log(&self, forgotten: usize) -> Result<()> {
-        let _recording = self.recording.write().unwrap_or_else(PoisonError::into_inner);
-        lock(&self.decided).drain(..forgotten);
-        let transactions = lock(&self.decided).clone();
-        let snapshot = self.snapshot();
-        let edits =
-            snapshot.entries().map(Edit::Entry).chain(snapshot.tables.values().map(Edit::put)).collect();
-        let mut records =
-            vec![shape(self.epoch.map()), self.decision(transactions, self.epoch.map().amps(), edits)];
-        records.extend(self.reservations());
-        self.log.restart(&records)
-    }
-
-    fn decision(
-        &self,
-        transactions: Vec<TransactionId>,
-        amps: impl Iterator<Item = AmpId>,
-        edits: Vec<Edit>,
-    ) -> Record {
-        let amp_frames = amps.map(|amp| (amp.index(), self.amp(amp).log_frames())).collect();
-        Record::Decide {
-            transactions,
-            amp_frames,
-            edits,
-            next_table: TableId(self.next_table.load(Ordering::Relaxed)),
-        }
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.epoch().close();
     }
 }
 
-fn shape(map: &AmpMap) -> Record {
-    Record::Shape { amps: map.amp_count(), bucket_bits: map.bucket_bits() }
+fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
+    lock.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn replay(records: Vec<Record>) -> Replayed {
-    let mut state = Replayed::default();
-    for record in records {
-        match record {
-            Record::Shape { .. } => {}
-            Record::Reserve { counter, count } => state.reservations.push((counter, count)),
-            Record::Decide { transactions, amp_frames, edits, next_table } => {
-                for (amp, frames) in amp_frames {
-                    let highest = state.amp_frames.entry(amp).or_default();
-                    *highest = frames.max(*highest);
-                }
-                state.decided.extend(transactions);
-                state.next_table = state.next_table.max(next_table.0);
-                for edit in edits {
-                    state.snapshot.apply(&match edit {
-                        Edit::Put(def, statistics) => CatalogChange::Put(Table::new(def, statistics)),
-                        Edit::Drop(table) => CatalogChange::Drop(table),
-                        Edit::Entry(entry) => CatalogChange::Entry(entry),
-                    });
-                }
-            }
-        }
-    }
-    state
+fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
+    lock.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn check_shape(map: &AmpMap, directory: &Path, options: &Options) -> Result<()> {
-    let (amps, bits) = (map.amp_count(), map.bucket_bits());
-    let difference = match (options.amps, options.bucket_bits) {
-        (Some(asked), _) if asked != amps => format!("its AMP count is {amps}, not {asked}"),
-        (_, Some(asked)) if asked != bits => {
-            format!("its buckets have {} bits, not {}", bits.get(), asked.get())
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::new(Code::BadInput, format!("the database {} exists, and {difference}", directory.display()))
-        .hint("That is chosen when a database is created. Leave the option out, or name a new directory."))
+fn damaged(path: &Path, why: &str) -> Error {
+    Error::new(Code::Damaged, format!("{} is damaged: {why}", path.display()))
 }

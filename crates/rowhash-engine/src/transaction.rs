@@ -15,14 +15,16 @@ pub mod space;
 mod view;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rowhash_amp::TransactionId;
 use rowhash_core::browse::Spellings;
-use rowhash_core::{AmpId, AmpMap, Lifetime, Result, TableDef, TableId};
+use rowhash_core::{AmpId, AmpMap, Code, Lifetime, Result, TableDef, TableId};
 
 pub use self::catalog::StatementCatalog;
+use self::remote::Far;
 use self::space::Charge;
 pub use self::space::Limit;
 pub use self::view::{Rows, View};
@@ -30,8 +32,9 @@ use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;
 use crate::monitor::Watch;
-use crate::snapshot::{CatalogChange, Entry, Snapshot};
+use crate::snapshot::{CatalogChange, Entry, Snapshot, Table};
 use crate::statistics::Statistics;
+use crate::store::state::{Decision, Edit};
 use crate::store::{Epoch, Store};
 use crate::workspace::Workspace;
 use crate::{Database, lock};
@@ -46,6 +49,9 @@ pub struct Transaction {
     /// The modifiers of the statement that is running.
     locking: Vec<Locking>,
     state: Mutex<State>,
+    far: Mutex<Far>,
+    /// It has passed the gate, as it must before its first lock.
+    has_entered: AtomicBool,
     /// Made by its first catalog query.
     pub spellings: Option<Spellings>,
 }
@@ -66,8 +72,10 @@ pub fn clock() -> i64 {
 
 #[derive(Default)]
 struct State {
+    /// On this node.
     locked: AmpSet,
-    changed: AmpSet,
+    /// Ascending, and on whichever node. A subtable counts as its table.
+    changed: Vec<(AmpId, TableId)>,
     /// How many times it has changed rows.
     changes: u64,
     charges: Vec<Charge>,
@@ -119,6 +127,26 @@ impl Transaction {
         Self::begin_in(database, Context { now: clock(), ..Context::default() })
     }
 
+    /// As [`Self::begin`], for work that cannot be run again. It waits for the end of a planned change.
+    pub fn begin_entered(database: &Database) -> Result<Self> {
+        Self::begin(database).entered()
+    }
+
+    /// It or, if that is blank and a new epoch comes first, another in its place, past the gate.
+    pub fn entered(mut self) -> Result<Self> {
+        loop {
+            self.store().await_lease(&|| self.context.watch.interrupt.check())?;
+            let is_blank = self.is_blank();
+            match self.pass_gate() {
+                Err(error) if error.code() == Code::Restarted && is_blank => {
+                    self = Self::begin_in(&self.database, self.context.clone());
+                    self.context.workspace.follow(self.store(), self.amp_map())?;
+                }
+                entered => return entered.map(|()| self),
+            }
+        }
+    }
+
     pub fn begin_in(database: &Database, context: Context) -> Self {
         let id = database.store().next_transaction();
         Self {
@@ -128,6 +156,8 @@ impl Transaction {
             context,
             locking: Vec::new(),
             state: Mutex::default(),
+            far: Mutex::default(),
+            has_entered: false.into(),
             spellings: None,
         }
     }
@@ -149,7 +179,10 @@ impl Transaction {
         let mut state = lock(&self.state);
         state.changes += 1;
         if table.lifetime == Lifetime::Permanent {
-            state.changed.insert(amp);
+            let change = (amp, table.id.base());
+            if let Err(at) = state.changed.binary_search(&change) {
+                state.changed.insert(at, change);
+            }
         } else {
             state.has_temporary_rows = true;
             self.context.workspace.note_change(table);
@@ -171,6 +204,17 @@ impl Transaction {
         self.database.store()
     }
 
+    /// Whether it has neither locked nor changed anything.
+    pub fn is_blank(&self) -> bool {
+        !self.has_entered.load(Ordering::Relaxed) && self.changes() == 0
+    }
+
+    /// Must follow whatever it has read, before anybody is told of that. It fails if its locks may have been void.
+    #[inline]
+    pub fn confirm(&self) -> Result<()> {
+        if self.has_entered.load(Ordering::Relaxed) { self.store().confirm(&self.epoch) } else { Ok(()) }
+    }
+
     /// Grows whenever it changes rows or definitions.
     pub fn changes(&self) -> u64 {
         let state = lock(&self.state);
@@ -183,22 +227,19 @@ impl Transaction {
         let snapshot = self.snapshot();
         let (estimates, mut state) = (&snapshot.tables[&table].estimates, lock(&self.state));
         if state.cleared.remove(&table) {
-            let old = estimates.replace(Statistics::empty(&snapshot.tables[&table].def));
-            if !state.replaced.iter().any(|(replaced, _)| Arc::ptr_eq(replaced, estimates)) {
-                state.replaced.push((estimates.clone(), old));
-            }
+            state.replace_statistics(&snapshot.tables[&table]);
         }
         if estimates.update(add) && !state.measured.contains(&table) {
             state.measured.push(table);
         }
     }
 
-    /// Makes the changes durable, then visible. It waits for the disk, on the caller's thread, and no
+    /// Makes the changes durable, then visible. It waits for the disk and the other nodes, on the caller's thread, and no
     /// interrupt stops it.
     pub fn commit(self) -> Result<()> {
         let (store, workspace, mut guard) = (self.store(), &self.context.workspace, lock(&self.state));
         let state = &mut *guard;
-        let is_durable = !state.changed.as_slice().is_empty() || !state.definitions.is_empty();
+        let is_durable = !state.changed.is_empty() || !state.definitions.is_empty();
         if !is_durable && !state.has_temporary_rows && state.volatile_definitions.is_empty() {
             return Ok(());
         }
@@ -207,23 +248,27 @@ impl Transaction {
             Some((_, draft)) => draft.clone(),
             None => workspace.with_snapshot(store, Arc::clone),
         };
-        let table = |id| snapshot().tables.get(id).cloned();
+        let table = |id: &TableId| snapshot().tables.get(id).cloned();
         // The workspace can fail only in preparing, so it commits whenever the database does.
         let prepared = state.has_temporary_rows.then(snapshot);
         prepared.iter().try_for_each(|catalog| workspace.prepare(self.id, catalog))?;
+        for table in std::mem::take(&mut state.cleared).iter().filter_map(table) {
+            state.replace_statistics(&table);
+            // The other nodes still have the old ones.
+            if store.is_member() && !state.measured.contains(&table.def.id) {
+                state.measured.push(table.def.id);
+            }
+        }
         if is_durable {
-            let measured = state.measured.iter().filter_map(table);
-            let measured: Vec<_> =
-                measured.filter(|table| table.def.lifetime == Lifetime::Permanent).collect();
+            let measured =
+                state.measured.iter().filter_map(table).filter(|it| it.def.lifetime == Lifetime::Permanent);
+            let measured = measured.map(|table| Edit::Measure(table.def.id, table.estimates.to_save()));
+            let edits = Vec::from_iter(state.definitions.iter().map(Edit::of).chain(measured));
             // From here on it is the store that aborts, since it alone knows when that is safe.
-            let changed = std::mem::take(&mut state.changed);
-            store.commit(self.id, changed.as_slice(), &state.definitions, &measured)?;
+            self.commit_durably(std::mem::take(&mut state.changed), edits)?;
             self.database.start_maintenance();
         }
         state.replaced.clear();
-        for table in state.cleared.iter().filter_map(table) {
-            table.estimates.replace(Statistics::empty(&table.def));
-        }
         if !state.volatile_definitions.is_empty() {
             workspace.define(&state.volatile_definitions);
         }
@@ -242,19 +287,55 @@ impl Transaction {
         }
         Ok(())
     }
+
+    fn commit_durably(&self, changed: Vec<(AmpId, TableId)>, edits: Vec<Edit>) -> Result<()> {
+        let (store, epoch) = (self.store(), &self.epoch);
+        match changed[..] {
+            [(amp, _), ..]
+                if !store.is_member() && edits.is_empty() && changed.iter().all(|it| it.0 == amp) =>
+            {
+                store.commit_alone(epoch, self.id, amp, changed.iter().map(|(_, table)| *table))
+            }
+            _ => {
+                self.commit_amps(Decision { changed, edits, ..Decision::new(epoch.topology.epoch, self.id) })
+            }
+        }
+    }
+}
+
+impl State {
+    /// Empties a table's statistics, until a rollback.
+    fn replace_statistics(&mut self, Table { def, estimates }: &Table) {
+        let old = estimates.replace(Statistics::empty(def));
+        if !self.replaced.iter().any(|(replaced, _)| Arc::ptr_eq(replaced, estimates)) {
+            self.replaced.push((estimates.clone(), old));
+        }
+    }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        let state = self.state.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let epoch = &self.epoch;
-        state.changed.as_slice().iter().for_each(|&amp| epoch.amp(amp).abort(self.id));
+        let (state, epoch, id) =
+            (self.state.get_mut().unwrap_or_else(PoisonError::into_inner), &self.epoch, self.id);
+        state.changed.iter().filter_map(|&(amp, _)| epoch.local(amp)).for_each(|amp| amp.abort(id));
         if state.has_temporary_rows {
-            self.context.workspace.abort(self.id);
+            self.context.workspace.abort(id);
         }
         state.charges.clear();
         state.replaced.drain(..).for_each(|(estimates, old)| _ = estimates.replace(old));
-        // The gatekeeper goes last, so that whoever it lets through need not wait again.
-        state.locked.as_slice().iter().rev().for_each(|&amp| epoch.amp(amp).locks().release_all(self.id));
+        let far = self.far.get_mut().unwrap_or_else(PoisonError::into_inner);
+        // Its decision may yet be applied, so its locks last as long as the epoch.
+        if !far.is_in_doubt {
+            // The gatekeeper goes last, so that whoever it lets through need not wait again.
+            let locks = state.locked.as_slice().iter().rev().filter_map(|&amp| epoch.locks(amp));
+            locks.for_each(|locks| locks.release_all(id));
+            if !far.enlisted.is_empty() {
+                let far = std::mem::take(far);
+                self.end_guests(&far);
+            }
+        }
+        if *self.has_entered.get_mut() {
+            self.epoch.leave();
+        }
     }
 }

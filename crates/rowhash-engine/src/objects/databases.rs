@@ -19,7 +19,7 @@ pub fn create(transaction: &Transaction, def: &DatabaseDef, password: Option<&Se
     let snapshot = transaction.snapshot();
     require_free(&snapshot, &def.name)?;
     let (owner, mut def) = (owner_of(&snapshot, def), with_password(def, password));
-    def.notes.id = transaction.next_id();
+    def.notes.id = transaction.next_id()?;
     def.perm = def.perm.or(owner.perm.and(Some(0)));
     (def.spool, def.temporary) = (def.spool.or(owner.spool), def.temporary.or(owner.temporary));
     take_space(transaction, owner, &DatabaseDef::default(), &def)?;
@@ -75,7 +75,7 @@ pub fn drop(transaction: &Transaction, name: &str) -> Result<()> {
 
 pub fn create_role(transaction: &Transaction, def: &RoleDef) -> Result<()> {
     require_free(&transaction.snapshot(), &def.name)?;
-    let (mut def, id) = (def.clone(), transaction.next_id());
+    let (mut def, id) = (def.clone(), transaction.next_id()?);
     def.notes.id = id;
     transaction.enter(Entry::Role(def.into()));
     rights::add_member(transaction, id, transaction.session().user_id, true);

@@ -18,7 +18,7 @@ pub fn create(transaction: &Transaction, def: &MapDef) -> Result<()> {
     if let Some(old) = transaction.snapshot().map(&def.name) {
         return Err(Error::new(Code::DatabaseExists, format!("map \"{}\" already exists", old.name)));
     }
-    let (mut def, id) = (def.clone(), transaction.next_id());
+    let (mut def, id) = (def.clone(), transaction.next_id()?);
     def.notes.id = id;
     transaction.enter(Entry::Map(def.into()));
     rights::give_creator(transaction, id, [Rights::USE_MAP; 2]);

@@ -117,7 +117,11 @@ impl Prepared {
         session.admit(statement)?;
         let activity = match &*statement {
             Statement::Control(control) => Some(session.control(*control)?),
-            Statement::System(system, at) => Some(session.run_system(system, statement.command(), *at)?),
+            Statement::System(system, at) => Some(
+                session
+                    .run_system(system, statement.command(), *at)
+                    .inspect(|_| session.note_system_statement())?,
+            ),
             _ => None,
         };
         if let Some(activity) = activity {
@@ -140,6 +144,8 @@ impl Prepared {
             kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
         });
         plans.drop_fleeting();
+        // An error too may come of another transaction's changes, if the locks were void.
+        transaction.confirm()?;
         let reply = reply?;
         if matches!(reply, Reply::Done(Activity::SessionSet)) {
             session.keep_settings();
@@ -215,8 +221,10 @@ impl Session {
 
     /// As [`Self::execute`], with a value for each of the request's parameters.
     pub fn run(&mut self, request: &mut Prepared, parameters: &[Parameter]) -> Result<Vec<Outcome>> {
-        let replies = self.start(request, parameters)?;
-        self.complete(replies)
+        self.rerunning(|session| {
+            let replies = session.start_once(request, parameters)?;
+            session.complete(replies)
+        })
     }
 
     /// As [`Self::run`], for a request that is one SELECT or EXPLAIN. Any other is refused.

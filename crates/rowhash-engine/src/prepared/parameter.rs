@@ -47,6 +47,11 @@ impl Parameter {
         self.data_type
     }
 
+    /// The memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + if let Value::Text(text) = &self.value { text.len() } else { 0 }
+    }
+
     /// As a number of rows. `None` for NULL.
     pub(super) fn size(&self) -> Result<Option<u64>> {
         if self.value == Value::Null {

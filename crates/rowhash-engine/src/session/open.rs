@@ -38,12 +38,26 @@ impl Session {
     ///
     /// Only the last reply can have rows yet to be computed. Read them before starting anything that may commit.
     pub fn start(&mut self, request: &mut Prepared, parameters: &[Parameter]) -> Result<Vec<Reply>> {
+        let text = self.database.store().is_member().then(|| request.text().into());
+        self.journaled(text, parameters, |session| session.start_once(request, parameters))
+    }
+
+    pub(crate) fn start_once(
+        &mut self,
+        request: &mut Prepared,
+        parameters: &[Parameter],
+    ) -> Result<Vec<Reply>> {
         self.open(request.text());
         self.reply(|session| request.run_all(session, parameters))
     }
 
     /// As [`Self::start`], through the session's cache of recent requests.
     pub fn start_text(&mut self, request: &str) -> Result<Vec<Reply>> {
+        let text = self.database.store().is_member().then(|| request.into());
+        self.journaled(text, &[], |session| session.start_text_once(request))
+    }
+
+    pub(super) fn start_text_once(&mut self, request: &str) -> Result<Vec<Reply>> {
         self.open(request);
         self.reply(|session| session.run_text(request))
     }
@@ -64,7 +78,7 @@ impl Session {
     /// what the query log shows for it.
     pub fn open(&mut self, text: &str) {
         self.open_unlogged();
-        self.streaming = None;
+        (self.streaming, self.journal) = (None, None);
         self.context.watch.start(text, &self.context.session, self.context.now);
     }
 
@@ -132,11 +146,15 @@ impl Session {
         let outcomes: Result<_> = replies.into_iter().map(outcome).collect();
         self.streaming = None;
         let outcomes = outcomes.inspect_err(|error| self.abandon(error))?;
-        self.finish().map(|()| outcomes)
+        self.finish_once().map(|()| outcomes)
     }
 
     /// Closes the open request, if any, and commits unless a transaction is explicit.
     pub fn finish(&mut self) -> Result<()> {
+        self.rerunning(Self::finish_once)
+    }
+
+    fn finish_once(&mut self) -> Result<()> {
         if self.open.is_none() {
             return Ok(());
         }
@@ -168,7 +186,7 @@ impl Session {
             self.context.session = before;
         }
         self.fail();
-        self.streaming = None;
+        (self.streaming, self.journal) = (None, None);
         self.context.watch.end(Some(error), self.in_transaction());
     }
 

@@ -2,9 +2,6 @@
 //!
 //! Invariant: a query band is pairs with distinct names, each written `name=value;`.
 
-#[path = "system.rs"]
-mod system;
-
 use rowhash_core::{Code, Error, Result, Value};
 use rowhash_plan::{SessionState, Setting};
 

@@ -21,7 +21,7 @@ impl Session {
         if self.has_failed {
             self.transaction()?;
         }
-        if self.transaction.take().is_some_and(|transaction| transaction.changes() > 0) {
+        if self.transaction.take().is_some_and(|transaction| !transaction.is_blank()) {
             let message = format!("{command} cannot run in a transaction that has read or changed anything");
             let hint = "End the transaction first, or turn on the driver's autocommit.";
             return Err(at.error(Code::TransactionActive, message).hint(hint));

@@ -1,59 +1,85 @@
-//! Commits a transaction atomically, and lets readers without locks see whole commits.
+//! Makes a transaction's changes durable on this node, and decides it.
 //!
 //! ```text
-//! one AMP      its log syncs, then the rows show
-//! otherwise    each AMP's log syncs, in parallel; the catalog's log syncs; then everything shows
+//! alone, one AMP    its log syncs, then the rows show
+//! otherwise         each copy's log syncs, in parallel; the decision is logged; then everything shows
 //! ```
 //!
-//! Invariant: a transaction is aborted on its AMPs only when its decision is surely not on disk.
+//! Invariant: a transaction is aborted on its copies only when its decision is surely in no log.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError};
 use std::thread;
 
-use rowhash_amp::{LiveSegment, Shard, TransactionId};
-use rowhash_core::{AmpId, Error, Result, TableId};
+use foldhash::HashMap;
+use rowhash_amp::{Amp, AmpHandle, TransactionId};
+use rowhash_core::{AmpId, Code, Error, NodeId, Result, TableId};
 
-use super::{Edit, Store};
+use super::epoch::restarted;
+use super::state::{Action, Decision, Prepared};
+use super::{Epoch, Store, read, write};
 use crate::database::catch_panic;
 use crate::lock;
-use crate::snapshot::{CatalogChange, Table};
+use crate::topology::CopyId;
+
+/// For each table, the count of commits as of the latest that changed its rows.
+pub(super) type Versions = HashMap<TableId, u64>;
 
 impl Store {
-    /// Commits the changes on `amps` and to the catalog, and saves the statistics of `measured`.
-    /// After an error none of it shows. The caller still holds the transaction's locks.
-    pub fn commit(
+    /// Commits a transaction that has changed only `tables` on one AMP, outside a cluster. After an error none
+    /// of it shows.
+    pub fn commit_alone(
         &self,
+        epoch: &Epoch,
         id: TransactionId,
-        amps: &[AmpId],
-        definitions: &[CatalogChange],
-        measured: &[Table],
+        amp: AmpId,
+        tables: impl Iterator<Item = TableId>,
     ) -> Result<()> {
-        self.settle().inspect_err(|_| self.abort(id, amps))?;
-        if let (&[amp], [], []) = (amps, definitions, measured) {
-            // See `at_one_moment`.
-            drop(lock(&self.publishing));
-            self.amp(amp).commit_alone(id)?;
-        } else {
-            self.prepare(id, amps).inspect_err(|_| self.abort(id, amps))?;
-            self.decide(id, amps, definitions, measured)?;
-        }
-        self.commits.fetch_add(1, Ordering::SeqCst);
-        Ok(())
+        let amp = epoch.amp(amp);
+        self.settle().and_then(|()| epoch.require_current()).inspect_err(|_| amp.abort(id))?;
+        // See `at_one_moment`.
+        drop(lock(&self.publishing));
+        amp.commit_alone(id).map(|()| self.count_commit(tables))
     }
 
-    /// Calls `gather`, which reads the shards at `places`, when no commit changes any of them.
-    ///
-    /// Commits on several AMPs are kept out. So are new commits on one AMP, but those that are already
-    /// syncing show by themselves. Waiting for them would be waiting for a writer, so instead the
-    /// gathering is repeated, at most once for each.
-    pub fn at_one_moment<T>(&self, places: &[(TableId, AmpId)], gather: impl Fn() -> T) -> T {
-        let committed = || Vec::from_iter(places.iter().map(|&(table, amp)| self.amp(amp).read(None, table)));
-        let _publishing = lock(&self.publishing);
-        loop {
-            let (before, gathered) = (committed(), gather());
-            if before.iter().zip(&committed()).all(|(before, after)| is_same(before, after)) {
-                return gathered;
+    /// Prepares on `copies` and decides, outside a cluster. After an error none of it shows.
+    pub fn commit(&self, epoch: &Epoch, mut decision: Decision, copies: &[CopyId]) -> Result<()> {
+        let id = decision.transaction;
+        let copies = copies.iter().map(|&copy| Ok((copy, self.copy(copy)?))).collect::<Result<Vec<_>>>()?;
+        epoch.present_guest(id).inspect(|guest| copies.iter().for_each(|(copy, _)| guest.disown(*copy)));
+        let abort = || copies.iter().for_each(|(_, copy)| copy.abort(id));
+        decision.prepared =
+            self.settle().and_then(|()| self.prepare(epoch.node, id, &copies)).inspect_err(|_| abort())?;
+        decision.next_table = self.next_table.load(Ordering::Relaxed);
+        self.submit(Action::Decide(decision), &|| Ok(())).map(drop).inspect_err(|_| {
+            match self.log.is_in_doubt() {
+                true => {
+                    write(&self.in_doubt).push((id, copies.iter().map(|(_, copy)| copy.clone()).collect()))
+                }
+                false => abort(),
+            }
+        })
+    }
+
+    /// Has a cluster decide a transaction that has prepared everywhere, and gives the decision's sequence. After
+    /// [`Code::OutcomeUnknown`] nothing of it may be aborted, and the epoch's end settles it.
+    pub fn decide(&self, epoch: &Arc<Epoch>, decision: Decision) -> Result<u64> {
+        let member = self.member.as_ref().expect("this node is in a cluster");
+        self.confirm(epoch)?;
+        match self.propose(member, Action::Decide(decision), &|| epoch.require_current()) {
+            Ok(verdict) => verdict,
+            // The epoch had ended before the verdict was looked for, so a later one can only be this.
+            Err(error) if error.code() == Code::Restarted && !epoch.is_closed.load(Ordering::SeqCst) => {
+                Err(restarted())
+            }
+            Err(_) => {
+                self.doubt(epoch);
+                Err(Error::new(
+                    Code::OutcomeUnknown,
+                    "this node was cut off from the cluster during the commit",
+                )
+                .detail("The transaction has either committed in full or been rolled back in full.")
+                .hint("Look for its changes through another node before you run it again."))
             }
         }
     }
@@ -61,22 +87,28 @@ impl Store {
     /// Aborts the transactions that are in doubt, once the log is rid of their decisions. Their locks
     /// are gone, so until then nothing else may commit.
     pub(super) fn settle(&self) -> Result<()> {
-        if self.in_doubt.read().unwrap_or_else(PoisonError::into_inner).is_empty() {
+        if read(&self.in_doubt).is_empty() {
             return Ok(());
         }
-        let mut in_doubt = self.in_doubt.write().unwrap_or_else(PoisonError::into_inner);
+        let mut in_doubt = write(&self.in_doubt);
         if !in_doubt.is_empty() {
-            self.restart_log(0)?;
+            self.restart_log()?;
         }
-        in_doubt.drain(..).for_each(|(id, amps)| self.abort(id, &amps));
+        in_doubt.drain(..).for_each(|(id, copies)| copies.iter().for_each(|copy| copy.abort(id)));
         Ok(())
     }
 
     /// The helpers are threads of their own, since the database's may all be busy with a long query.
-    fn prepare(&self, id: TransactionId, amps: &[AmpId]) -> Result<()> {
-        let prepare =
-            |amps: &[AmpId]| catch_panic(|| amps.iter().try_for_each(|&amp| self.amp(amp).prepare(id)));
-        let mut shares = amps.chunks(amps.len().div_ceil(self.preparers).max(1));
+    pub(super) fn prepare(
+        &self,
+        node: NodeId,
+        id: TransactionId,
+        copies: &[(CopyId, Arc<Amp>)],
+    ) -> Result<Vec<Prepared>> {
+        let prepare = |share: &[(CopyId, Arc<Amp>)]| {
+            catch_panic(|| share.iter().try_for_each(|(_, it)| it.prepare(id)))
+        };
+        let mut shares = copies.chunks(copies.len().div_ceil(self.preparers).max(1));
         let own = shares.next().unwrap_or_default();
         thread::scope(|scope| {
             let helpers =
@@ -87,53 +119,39 @@ impl Store {
                 Ok(helper) => helper.join().expect("a helper catches its panics"),
                 Err(_) => prepare(share),
             })
-        })
+        })?;
+        Ok(copies
+            .iter()
+            .map(|(copy, amp)| Prepared { node, copy: *copy, frames: amp.log_frames() })
+            .collect())
     }
 
-    fn decide(
-        &self,
-        id: TransactionId,
-        amps: &[AmpId],
-        definitions: &[CatalogChange],
-        measured: &[Table],
-    ) -> Result<()> {
-        let edits = definitions.iter().map(|change| match change {
-            CatalogChange::Put(table) => Edit::put(table),
-            CatalogChange::Drop(table) => Edit::Drop(*table),
-            CatalogChange::Entry(entry) => Edit::Entry(entry.clone()),
-        });
-        let edits = edits.chain(measured.iter().map(Edit::put)).collect();
-        let decision = self.decision(vec![id], amps.iter().copied(), edits);
-        let recording = self.recording.read();
-        if let Err(error) = self.log.write(&decision) {
-            drop(recording);
-            return Err(self.fail(id, amps, error));
-        }
-        let _publishing = lock(&self.publishing);
-        amps.iter().for_each(|&amp| self.amp(amp).commit(id, self.log.frames()));
-        if !definitions.is_empty() {
-            let mut current = self.current.write().unwrap_or_else(PoisonError::into_inner);
-            definitions.iter().for_each(|change| Arc::make_mut(&mut current).apply(change));
-        }
-        lock(&self.decided).push(id);
-        Ok(())
+    pub(super) fn count_commit(&self, tables: impl Iterator<Item = TableId>) {
+        let mut versions = lock(&self.versions);
+        let version = self.commits.fetch_add(1, Ordering::SeqCst) + 1;
+        versions.extend(tables.map(|table| (table, version)));
     }
 
-    fn fail(&self, id: TransactionId, amps: &[AmpId], error: Error) -> Error {
-        if self.log.is_in_doubt() {
-            self.in_doubt.write().unwrap_or_else(PoisonError::into_inner).push((id, amps.into()));
-        } else {
-            self.abort(id, amps);
-        }
-        error
-    }
-
-    fn abort(&self, id: TransactionId, amps: &[AmpId]) {
-        amps.iter().for_each(|&amp| self.amp(amp).abort(id));
+    /// Grows with each commit that changes the table's rows, on whichever node. Each node has its own count.
+    pub fn table_version(&self, table: TableId) -> u64 {
+        lock(&self.versions).get(&table).copied().unwrap_or(0)
     }
 }
 
-pub(super) fn is_same(a: &Shard, b: &Shard) -> bool {
-    let parts = |live: &LiveSegment| (Arc::as_ptr(&live.segment), live.len());
-    Arc::ptr_eq(a, b) || a.iter().map(parts).eq(b.iter().map(parts))
+/// Runs two pieces of work that wait, at the same time if that `is_worthwhile` and a thread can be had.
+pub fn beside<A: Send, B>(
+    is_worthwhile: bool,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B,
+) -> (A, B) {
+    let a = std::sync::Mutex::new(Some(a));
+    let run_a = || lock(&a).take().expect("it runs once")();
+    thread::scope(|scope| {
+        let helper = is_worthwhile.then(|| thread::Builder::new().spawn_scoped(scope, run_a).ok()).flatten();
+        let b = b();
+        let join = |helper: thread::ScopedJoinHandle<A>| {
+            helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        (helper.map_or_else(run_a, join), b)
+    })
 }

@@ -1,19 +1,26 @@
-//! Finds deadlocks, on one AMP or across many. Each waiter asks whether it must give way, and one
+//! Finds deadlocks, on one AMP or across many, on whichever nodes. Each waiter asks whether it must give way, and one
 //! search answers all who ask at about the same time.
 //!
 //! Invariant: a victim is the youngest in a cycle of waits that no older victim breaks. So only its
 //! own rollback can break that cycle, and an answer stays right however old it is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rowhash_amp::TransactionId;
+use rowhash_core::{Code, Error, Result};
+use serde::{Deserialize, Serialize};
 
-use super::Store;
-use crate::lock;
+use super::Epoch;
+use crate::remote::{Request, Visit};
+use crate::{Database, lock};
 
 /// After a search there is none for this many times as long, so that long queues leave time for work.
 const REST_FACTOR: u32 = 8;
+const REST_MAX: Duration = Duration::from_secs(1);
+/// A node that is slower to list its waits is left out of a search, which can then only miss a deadlock.
+const LISTING_MAX: Duration = Duration::from_secs(1);
 
 /// Who waits for whom.
 type Waits = Vec<(TransactionId, TransactionId)>;
@@ -25,10 +32,28 @@ pub struct Deadlocks {
     next_search: Option<Instant>,
 }
 
-impl Store {
-    pub fn is_victim(&self, waiter: TransactionId) -> bool {
-        let gather = || -> Waits { self.amps().flat_map(|amp| amp.locks().waits()).collect() };
-        let (mut found, started) = (lock(&self.deadlocks), Instant::now());
+#[derive(Serialize, Deserialize)]
+pub(super) struct ListWaits;
+
+impl Request for ListWaits {
+    type Reply = Waits;
+
+    fn serve(self, visit: &Visit) -> Result<Waits> {
+        Ok(visit.epoch.all_locks().flat_map(|locks| locks.waits()).collect())
+    }
+}
+
+impl Database {
+    pub(super) fn is_victim(&self, epoch: &Arc<Epoch>, waiter: TransactionId) -> bool {
+        let gather = || -> Waits {
+            let (started, requests) = (Instant::now(), epoch.nodes().iter().map(|node| (*node, ListWaits)));
+            let patience = || match started.elapsed() < LISTING_MAX {
+                true => Ok(()),
+                false => Err(Error::new(Code::NodeUnreachable, "a node is slow to list its waits")),
+            };
+            self.ask_all(epoch, requests.collect(), &patience).into_iter().flatten().flatten().collect()
+        };
+        let (mut found, started) = (lock(&epoch.deadlocks), Instant::now());
         if found.next_search <= Some(started) {
             let mut waits = gather();
             found.victims = victims(&waits);
@@ -38,7 +63,7 @@ impl Store {
                 waits.retain(|wait| again.contains(wait));
                 found.victims = victims(&waits);
             }
-            found.next_search = Some(Instant::now() + started.elapsed() * REST_FACTOR);
+            found.next_search = Some(Instant::now() + REST_MAX.min(started.elapsed() * REST_FACTOR));
         }
         found.victims.contains(&waiter)
     }

@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! lock       held by the process that has the database open
-//! catalog    a log: the hash map's shape, the tables, and the decisions to commit
-//! amp-N/     one AMP's segments and log
+//! catalog    a log: the topology, the tables, and the decisions to commit
+//! amp-N/     the segments and log of one copy of an AMP
+//! raft*      in a cluster, this node's part of the replicated log
 //! spool-N    rows that a write in progress has no memory for
 //! spool-N-..  rows of a session's temporary tables
 //! ```

@@ -1,31 +1,73 @@
 //! One epoch of the [topology](crate::topology) as this node sees it.
+//!
+//! Each has lock tables of its own, so a new one begins with no lock held. A transaction of an old one may still
+//! read and change rows, but can neither answer with them nor commit.
+//!
+//! Invariant: an epoch has ended on a node before anything of the next shows there.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use rowhash_amp::{AmpHandle, Change, Shard, TransactionId};
-use rowhash_core::{AmpId, AmpMap, NodeId, Result, TableDef, TableId};
+use rowhash_amp::{Amp, AmpHandle, Locks, TransactionId};
+use rowhash_core::{AmpId, AmpMap, Code, Error, NodeId, Result};
 
-use super::Store;
-use crate::link::Link;
-use crate::topology::Topology;
+use super::copies::OpenCopies;
+use super::deadlock::Deadlocks;
+use super::gate::Turnstile;
+use super::guest::Guests;
+use crate::topology::{AmpCopy, Copies, Standing, Topology};
 
 pub struct Epoch {
     /// As it was when the epoch began.
     pub topology: Arc<Topology>,
     /// This one.
     pub node: NodeId,
-    /// For each AMP, its acting copy if that is here.
-    pub(super) acting: Vec<Option<Arc<dyn AmpHandle>>>,
+    /// For each AMP, its acting copy if that is here, and its locks.
+    acting: Vec<Option<(Arc<Amp>, Locks)>>,
+    nodes: Vec<NodeId>,
+    is_whole: bool,
+    has_ended: AtomicBool,
+    /// Its end has been asked for.
+    pub(super) is_doubted: AtomicBool,
+    pub(super) copies: Arc<OpenCopies>,
+    pub(super) guests: Mutex<Guests>,
+    /// The database is closing, and what has prepared must stay for the next open to settle.
+    pub(super) is_closed: AtomicBool,
+    pub(super) turnstile: Turnstile,
+    pub(super) deadlocks: Mutex<Deadlocks>,
 }
 
 impl Epoch {
+    pub(super) fn new(topology: &Arc<Topology>, node: NodeId, copies: &Arc<OpenCopies>) -> Self {
+        let amps = &topology.layout.amps;
+        let here = |copy: &AmpCopy| copies.get(copy.id).ok().filter(|_| copy.node == node);
+        let acting = amps.iter().map(|amp| Some((here(amp.acting()?)?, Locks::default()))).collect();
+        let nodes: BTreeSet<_> = amps.iter().filter_map(Copies::acting).map(|copy| copy.node).collect();
+        let has_primaries = amps.iter().all(|amp| amp.primary.standing == Standing::InService);
+        Self {
+            topology: topology.clone(),
+            node,
+            acting,
+            nodes: Vec::from_iter(nodes),
+            is_whole: has_primaries && topology.lost.is_empty(),
+            has_ended: false.into(),
+            is_doubted: false.into(),
+            copies: copies.clone(),
+            guests: Mutex::default(),
+            is_closed: false.into(),
+            turnstile: Turnstile::default(),
+            deadlocks: Mutex::default(),
+        }
+    }
+
     pub fn map(&self) -> &Arc<AmpMap> {
         &self.topology.layout.map
     }
 
     /// The AMP, if this node acts for it.
     pub fn local(&self, amp: AmpId) -> Option<&dyn AmpHandle> {
-        self.acting[amp.index()].as_deref()
+        self.acting.get(amp.index())?.as_ref().map(|(copy, _)| &**copy as _)
     }
 
     /// An AMP that this node is known to act for.
@@ -38,69 +80,66 @@ impl Epoch {
         self.map().amps().filter_map(|amp| Some((amp, self.local(amp)?)))
     }
 
-    /// Fails with [`rowhash_core::Code::Restarted`] once the epoch has ended.
+    /// `None` if no copy is in service.
+    pub fn acting(&self, amp: AmpId) -> Option<&AmpCopy> {
+        self.topology.layout.amps[amp.index()].acting()
+    }
+
+    pub fn acting_node(&self, amp: AmpId) -> Option<NodeId> {
+        self.acting(amp).map(|copy| copy.node)
+    }
+
+    /// Those that act for an AMP, ascending.
+    pub fn nodes(&self) -> &[NodeId] {
+        &self.nodes
+    }
+
+    /// Whether every row of every table is in service.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    /// The AMP's locks, if this node acts for it.
+    pub fn locks(&self, amp: AmpId) -> Option<&Locks> {
+        self.acting.get(amp.index())?.as_ref().map(|(_, locks)| locks)
+    }
+
+    pub(super) fn all_locks(&self) -> impl DoubleEndedIterator<Item = &Locks> {
+        self.acting.iter().flatten().map(|(_, locks)| locks)
+    }
+
+    /// The gatekeeper goes last, so that whoever it lets through need not wait again.
+    pub(super) fn release_all(&self, id: TransactionId) {
+        self.all_locks().rev().for_each(|locks| locks.release_all(id));
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::SeqCst)
+    }
+
+    /// Fails with [`Code::Restarted`] once the epoch has ended.
     pub fn require_current(&self) -> Result<()> {
-        Ok(())
+        if self.has_ended() { Err(restarted()) } else { Ok(()) }
     }
 
-    /// The part here of another node's transaction. It is made at first use, and lasts until that transaction
-    /// or the epoch ends.
-    pub fn guest(&self, _id: TransactionId) -> Result<Arc<Guest>> {
-        todo!()
+    /// Whether it has ended or is about to, so that its locks need not be released.
+    pub fn is_doomed(&self) -> bool {
+        self.has_ended() || self.is_doubted.load(Ordering::SeqCst)
     }
-}
 
-pub struct Guest {
-    pub shelves: crate::write::Shelves,
-}
+    pub(super) fn end(&self) {
+        self.has_ended.store(true, Ordering::SeqCst);
+    }
 
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Claim;
-
-impl Claim {
-    pub fn take(&self, _visit: &crate::remote::Visit) -> Result<Arc<Guest>> {
-        todo!()
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::SeqCst);
+        self.end();
+        self.dismiss_all();
     }
 }
 
-impl Guest {
-    /// With the transaction's changes.
-    pub fn shard(&self, _table: TableId, _amp: AmpId) -> Shard {
-        todo!()
-    }
-
-    pub fn change(&self, _amp: AmpId, _table: &Arc<TableDef>, _change: Change) -> Result<()> {
-        todo!()
-    }
-}
-
-impl Store {
-    pub fn epoch(&self) -> Arc<Epoch> {
-        self.epoch.clone()
-    }
-
-    /// Waits for this node to get to the epoch, and fails if it is past it.
-    pub fn reach_epoch(&self, _number: u64) -> Result<Arc<Epoch>> {
-        Ok(self.epoch())
-    }
-
-    /// The latest, which may know of nodes and missed commits that the epoch's does not.
-    pub fn topology(&self) -> Arc<Topology> {
-        self.epoch.topology.clone()
-    }
-
-    /// `None` outside a cluster.
-    pub fn link(&self) -> Option<&Arc<dyn Link>> {
-        None
-    }
-
-    /// Fails if this node has been cut off from the majority for long enough to have been fenced.
-    pub fn require_lease(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Grows with each commit that changes the table's rows, on whichever node.
-    pub fn table_version(&self, _table: TableId) -> u64 {
-        0
-    }
+pub(super) fn restarted() -> Error {
+    Error::new(Code::Restarted, "the transaction was rolled back, because the system changed while it ran")
+        .detail("A node failed, returned or could not be reached, or rows were moved between AMPs.")
+        .hint("Run the transaction again.")
 }

@@ -1,16 +1,18 @@
 //! Checkpoints and compaction, and the thread that does them in the background.
 //!
 //! Invariant: maintenance changes no row, so a failure loses nothing and is simply tried again. A
-//! decision is forgotten only after every AMP has checkpointed past it.
+//! decision is forgotten only after the copy has checkpointed past it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rowhash_amp::AmpHandle;
 use rowhash_core::Result;
 
 use super::Store;
+use super::state::Action;
 use crate::database::catch_panic;
 use crate::lock;
 
@@ -24,6 +26,7 @@ const DEFERRAL_MAX: Duration = Duration::from_secs(30);
 /// A process that writes and exits at once must compact too, or nobody would. Closing gives that a
 /// quarter of the time that the database was open, up to this.
 const CLOSING_MAX: Duration = Duration::from_secs(1);
+const FORGETTING_MAX: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
 
 impl Store {
@@ -35,15 +38,27 @@ impl Store {
     pub fn checkpoint(&self) -> Result<()> {
         let _checkpointing = lock(&self.checkpointing);
         self.settle()?;
-        let published = lock(&self.decided).len();
-        self.amps().try_for_each(|amp| amp.checkpoint())?;
-        self.restart_log(published)
+        let (node, sequence) = (self.epoch().node, self.applied());
+        let is_started = self.is_started();
+        self.copies().iter().try_for_each(|(_, copy)| copy.checkpoint())?;
+        if !self.is_member() {
+            lock(&self.state).forget(node, sequence);
+        } else if is_started && lock(&self.state).decided.keys().any(|(home, _)| *home == node) {
+            // Until it succeeds the decisions only take room.
+            let started = Instant::now();
+            let patience =
+                || if started.elapsed() < FORGETTING_MAX { Ok(()) } else { Err(super::epoch::restarted()) };
+            let _ = self.submit(Action::Forget { node, sequence }, &patience);
+        }
+        self.remove_retired();
+        self.restart_log()
     }
 
-    /// Gives each AMP a turn, and says whether more is due. One that fails does not hold up the rest.
+    /// Gives each copy a turn, and says whether more is due. One that fails does not hold up the rest.
     pub fn maintain(&self, is_idle: bool, must_stop: &dyn Fn() -> bool) -> Result<bool> {
         self.settle()?;
-        let turns = self.amps().take_while(|_| !must_stop()).map(|amp| amp.maintain(is_idle));
+        let turns =
+            self.copies().into_iter().take_while(|_| !must_stop()).map(|(_, it)| it.maintain(is_idle));
         let turns: Vec<_> = turns.collect();
         if self.log.written_bytes() > LOG_BYTES_MAX {
             self.checkpoint()?;
@@ -120,8 +135,10 @@ fn run(store: &Store, must_stop: &AtomicBool, is_asleep: &AtomicBool) {
             queried_at = Instant::now();
         }
         let is_idle = seen_at.max(queried_at).elapsed() >= IDLE || seen_at.elapsed() >= DEFERRAL_MAX;
+        let has_retired = store.remove_retired();
         match catch_panic(|| store.maintain(is_idle, &must_stop)) {
             Ok(true) => {}
+            Ok(false) if is_idle && has_retired => thread::park_timeout(IDLE),
             Ok(false) if is_idle => {
                 is_asleep.store(true, Ordering::SeqCst);
                 if commits() == seen && !must_stop() {

@@ -72,8 +72,8 @@ impl Transaction {
     }
 
     /// For what enters the catalog. They are drawn with the tables' ids, whose count is kept on disk.
-    pub fn next_id(&self) -> Id {
-        Id(self.store().next_table().0)
+    pub fn next_id(&self) -> Result<Id> {
+        Ok(Id(self.store().next_table()?.0))
     }
 
     /// For planning one statement. It takes no lock.
