@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use rowhash_amp::{Amp, AmpHandle, OsDisk, RowHashes, Segment};
-use rowhash_core::vector::{BATCH_ROWS, IntTest, Pool};
+use rowhash_core::vector::{BATCH_ROWS, IntTest, Pool, Texts};
 use rowhash_core::*;
 use tpchgen::generators::{LineItemGenerator, OrderGenerator, PartSuppGenerator};
 
@@ -80,7 +80,39 @@ fn main() -> Result<()> {
             [best(ROWS, || drop(RowHashes::from_sorted(&hashes).matches(&hashes[..99])))],
         );
     }
+    transit(&mut random);
     Ok(())
+}
+
+/// Encodes and decodes batches as they go between nodes.
+fn transit(random: &mut Rng) {
+    println!("{:<44}  encode  decode", "");
+    let mut ints = |bits: u32| Vector::ints((0..BATCH_ROWS).map(|_| random.i64(0..1 << bits)).collect());
+    let [narrow, odd, wide] = [12, 24, 62].map(&mut ints);
+    let codes = (0..BATCH_ROWS).map(|_| random.u32(..25)).collect();
+    let names = Texts { pool: Pool::from_iter((0..25).map(|it| [it; 10])).into_dictionary().into(), codes };
+    let comments =
+        Pool::from_iter(OrderGenerator::new(1.0, 1, 1).iter().take(BATCH_ROWS).map(|row| row.o_comment));
+    let [names, comments] = [names, comments.into()].map(|texts| Vector::from(Values::Text(texts)));
+    let vectors = [
+        ("12 bits", narrow),
+        ("24 bits", odd),
+        ("62 bits", wide),
+        ("dictionary", names),
+        ("o_comment", comments),
+    ];
+    for (name, vector) in vectors {
+        let encode = || {
+            let mut bytes = Vec::new();
+            vector.encode(&mut bytes);
+            bytes
+        };
+        let (bytes, batches) = (encode(), || 0..ROWS / BATCH_ROWS);
+        let encoding = best(ROWS, || batches().for_each(|_| drop(black_box(encode()))));
+        let decoding =
+            best(ROWS, || batches().for_each(|_| drop(black_box(Vector::decode(&mut &bytes[..])))));
+        report(&format!("transit, {name}"), [encoding, decoding]);
+    }
 }
 
 /// A segment of one column, and of row hashes that take 2.25 bytes a row.

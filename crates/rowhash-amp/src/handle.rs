@@ -1,4 +1,4 @@
-//! The requests that an AMP answers. Nothing else reads or changes its files, log or locks.
+//! The requests that an AMP answers. Nothing else reads or changes its files or log.
 //!
 //! A transaction locks what it will touch, then reads and changes it. Its changes are private until
 //! it commits: with one log sync if it changed only this AMP, and otherwise by preparing on each,
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rowhash_core::{Result, TableDef, TableId, Vector};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeleteMarks, Delta, Export, Locks, Segment};
+use crate::{DeleteMarks, Delta, Export, Segment};
 
 /// Ascends with a transaction's start, and is never used again, even after a crash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,8 +56,6 @@ pub enum Change {
 }
 
 pub trait AmpHandle: Send + Sync {
-    fn locks(&self) -> &Locks;
-
     /// The committed rows, with the changes of `transaction` if one is given. It never waits for I/O.
     fn read(&self, transaction: Option<TransactionId>, table: TableId) -> Shard;
 

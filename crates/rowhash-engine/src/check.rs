@@ -1,80 +1,197 @@
-//! Verifies everything that a database stores: the bytes, and the promises that queries rely on.
+//! Verifies everything that a node stores: the bytes, and the promises that queries rely on.
 //!
 //! Opening a database has already verified the catalog and the logs, since it reads
 //! them whole. Segments are read only when needed, so damage to one may lie unnoticed until now.
 //!
 //! Invariant: a fault names its file, and does not stop the other files from being checked.
 
+mod part;
+
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rowhash_amp::{LiveSegment, Segment, Shard};
-use rowhash_core::hash::RowHasher;
-use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{
-    AmpId, AmpMap, Code, Collation, Error, HashRange, Result, RowHash, Rows, TableDef, TableKind, Vector,
-};
+use rowhash_amp::{Amp, LiveSegment, Segment, Shard};
+use rowhash_core::{AmpId, Error, NodeId, Result, Rows, TableDef, TableId, Vector};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::part::{Duty, Part, read};
+use crate::snapshot::Snapshot;
+use crate::topology::{CopyId, Standing, Topology};
 use crate::write::index;
 use crate::{Database, fingerprint};
 
-/// The search for duplicates takes about this many rows of each overlapping segment at a time.
-const RANGE_ROWS: usize = 1 << 14;
-
 /// What [`Database::check`] read and found.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Checked {
+    pub node: NodeId,
+    pub epoch: u64,
     pub tables: usize,
     pub segments: usize,
-    /// Not counting deleted ones.
+    /// In all of this node's copies, not counting deleted ones or index entries.
     pub rows: u64,
+    pub copies: Vec<CheckedCopy>,
     /// The first fault of each file that has any. A sound database has none.
     pub faults: Vec<Error>,
 }
 
+/// One copy of an AMP.
+#[derive(Debug)]
+pub struct CheckedCopy {
+    pub id: CopyId,
+    pub amp: AmpId,
+    pub is_primary: bool,
+    /// `in service`, `behind`, `new`, or `target` if only a reconfiguration has it so far.
+    pub standing: &'static str,
+    /// Those that have rows in it, by id.
+    pub tables: Vec<CheckedTable>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct CheckedTable {
+    pub id: TableId,
+    /// With its database. `None` if it has been dropped since the copy left service.
+    pub name: Option<String>,
+    /// The index's number, if this is its subtable.
+    pub index: Option<u16>,
+    pub rows: u64,
+    /// Of the row IDs and the exact values, in any order and any segments. `None` after a fault.
+    pub digest: Option<u128>,
+}
+
+const IN_SERVICE: &str = "in service";
+
+struct Contents {
+    directory: PathBuf,
+    /// As the copy knows them.
+    tables: BTreeMap<TableId, (Arc<TableDef>, Shard)>,
+}
+
 impl Database {
-    /// Reads every committed row, verifying checksums, row hashes, row order, placement on AMPs,
-    /// NOT NULL, SET, unique indexes, and that each secondary index matches its table. It reads a
-    /// snapshot and holds up no writer.
+    /// Reads every committed row on this node, verifying checksums, row hashes, row IDs and their order. In copies
+    /// that are in service it also verifies placement, NOT NULL, SET and unique indexes, and if those are of every
+    /// AMP, that each secondary index matches its table. It reads a snapshot and holds up no writer.
     pub fn check(&self) -> Result<Checked> {
-        let (tables, map) = (self.store().committed_tables(), &self.amp_map());
-        let parts = tables.iter().flat_map(|(table, shards)| {
-            map.amps().zip(shards).map(|(amp, shard)| Part {
-                directory: &self.store().directory,
-                map,
-                table,
-                amp,
-                shard,
-            })
-        });
-        let parts: Vec<_> = parts.collect();
-        let segments = parts.iter().flat_map(|part| part.shard);
-        let rows = parts.iter().filter(|part| !part.table.id.is_subtable()).flat_map(|part| part.shard);
+        let store = self.store();
+        let (topology, snapshot, contents) = self.contents();
+        let copies =
+            contents.into_iter().filter_map(|(id, contents)| Some((describe(&topology, id)?, contents)));
+        let mut copies: Vec<_> = copies.collect();
+        let known = known_tables(&snapshot);
+        let check_copy = |(copy, contents): &mut (CheckedCopy, Contents)| {
+            let CheckedCopy { amp, is_primary, standing, .. } = *copy;
+            let directory = &contents.directory;
+            let check_table = |(id, (stored, shard)): (&TableId, &(Arc<TableDef>, Shard))| {
+                let known = known.get(id);
+                let current = known.map(|(def, _)| def).filter(|_| standing == IN_SERVICE);
+                let duty = current.map(|def| Duty { map: topology.layout.map.of(def), amp, is_primary });
+                let (faults, digest) =
+                    Part { directory, table: current.unwrap_or(stored), shard, duty }.check();
+                let name = known.map(|(def, _)| format!("{}.{}", def.database, def.name));
+                let (index, rows) =
+                    (known.and_then(|(_, index)| *index), shard.iter().map(|live| live.len() as u64).sum());
+                (CheckedTable { id: *id, name, index, rows, digest }, faults)
+            };
+            let faults: Vec<_>;
+            (copy.tables, faults) = contents.tables.par_iter().map(check_table).unzip();
+            faults.concat()
+        };
         let faults = self.run(|| {
-            let mut faults: Vec<_> = parts.par_iter().flat_map(Part::faults).collect();
-            faults.extend(tables.chunk_by(|_, (next, _)| next.id.is_subtable()).flat_map(index_faults));
+            let mut faults: Vec<_> = copies.par_iter_mut().flat_map(check_copy).collect();
+            let whole = snapshot.tables.values().filter(|table| !topology.lost.contains(&table.def.id));
+            faults.extend(whole.flat_map(|table| index_faults(&topology, &table.def, &copies)));
             Ok(faults)
         })?;
+        let tables = copies.iter().flat_map(|(copy, _)| &copy.tables).filter(|table| !table.id.is_subtable());
         Ok(Checked {
-            tables: tables.iter().filter(|(table, _)| !table.id.is_subtable()).count(),
-            segments: segments.count(),
-            rows: rows.map(|live| live.len() as u64).sum(),
+            node: store.epoch().node,
+            epoch: topology.epoch,
+            tables: snapshot.tables.size(),
+            segments: copies
+                .iter()
+                .flat_map(|(_, contents)| contents.tables.values())
+                .map(|(_, shard)| shard.len())
+                .sum(),
+            rows: tables.map(|table| table.rows).sum(),
+            copies: copies.into_iter().map(|(copy, _)| copy).collect(),
             faults,
         })
     }
+
+    /// What each copy here has committed, at one moment.
+    fn contents(&self) -> (Arc<Topology>, Arc<Snapshot>, Vec<(CopyId, Contents)>) {
+        let store = self.store();
+        let read = |(id, copy): (CopyId, Arc<Amp>)| {
+            let tables = copy.contents().into_iter().map(|(def, shard)| (def.id, (def, shard))).collect();
+            (id, Contents { directory: copy.directory().into(), tables })
+        };
+        loop {
+            let (before, epoch) = (store.snapshot(), store.epoch());
+            let places =
+                known_tables(&before).into_keys().flat_map(|id| epoch.amps().map(move |(amp, _)| (id, amp)));
+            let gather =
+                || (store.topology(), store.snapshot(), store.copies().into_iter().map(read).collect());
+            let (topology, snapshot, copies) = store.at_one_moment(&Vec::from_iter(places), gather);
+            if snapshot.version == before.version && topology.epoch == epoch.topology.epoch {
+                return (topology, snapshot, copies);
+            }
+        }
+    }
 }
 
-/// Compares a table, which is first, with each of its subtables. What cannot be read has a fault already.
-fn index_faults(family: &[(Arc<TableDef>, Vec<Shard>)]) -> Vec<Error> {
-    let (table, rows) = &family[0];
-    let faults = table.subtables().zip(&family[1..]).filter_map(|((index, subtable), (_, entries))| {
-        let wanted = digest(&subtable, rows, |segment, rows| index::entries(&index.columns, segment, rows));
-        let stored =
-            digest(&subtable, entries, |segment, rows| read(segment, 0..subtable.columns.len(), rows));
+/// `None` if the topology no longer has it, and it is about to be removed.
+fn describe(topology: &Topology, id: CopyId) -> Option<CheckedCopy> {
+    let layouts =
+        [(&topology.layout, false)].into_iter().chain(topology.target.iter().map(|target| (target, true)));
+    layouts.into_iter().find_map(|(layout, is_target)| {
+        let (amp, copies) =
+            layout.map.amps().zip(&layout.amps).find(|(_, copies)| copies.iter().any(|it| it.id == id))?;
+        let standing = match layout.copy(id)?.standing {
+            _ if is_target => "target",
+            Standing::InService => IN_SERVICE,
+            Standing::Behind(_) => "behind",
+            Standing::New => "new",
+        };
+        Some(CheckedCopy { id, amp, is_primary: copies.primary.id == id, standing, tables: Vec::new() })
+    })
+}
+
+/// The catalog's tables, and their subtables with their indexes' numbers.
+fn known_tables(snapshot: &Snapshot) -> BTreeMap<TableId, (Arc<TableDef>, Option<u16>)> {
+    let mut known = BTreeMap::new();
+    for def in snapshot.tables.values().map(|table| &table.def) {
+        known.insert(def.id, (def.clone(), None));
+        known.extend(
+            def.subtables().map(|(index, subtable)| (subtable.id, (subtable.into(), Some(index.number)))),
+        );
+    }
+    known
+}
+
+/// Compares a table with each of its subtables, if this node has all their rows. What cannot be read has a fault
+/// already.
+fn index_faults(topology: &Topology, table: &TableDef, copies: &[(CheckedCopy, Contents)]) -> Vec<Error> {
+    if table.subtables().next().is_none() {
+        return Vec::new();
+    }
+    let serving = copies
+        .iter()
+        .filter(|(copy, _)| copy.standing == IN_SERVICE && (copy.is_primary || table.has_fallback()));
+    let serving = BTreeMap::from_iter(serving.map(|(copy, contents)| (copy.amp, contents)));
+    if !topology.layout.map.of(table).amps().all(|amp| serving.contains_key(&amp)) {
+        return Vec::new();
+    }
+    let shards = |id| {
+        Vec::from_iter(serving.values().filter_map(|contents| Some(contents.tables.get(&id)?.1.clone())))
+    };
+    let faults = table.subtables().filter_map(|(index, subtable)| {
+        let wanted = digest(&subtable, &shards(table.id), |segment, rows| {
+            index::entries(&index.columns, segment, rows)
+        });
+        let stored = digest(&subtable, &shards(subtable.id), |segment, rows| {
+            read(segment, 0..subtable.columns.len(), rows)
+        });
         (wanted.ok()? != stored.ok()?).then(|| index::mismatch(table, index.number))
     });
     faults.collect()
@@ -96,182 +213,11 @@ fn digest(
     shards.par_iter().flat_map(|shard| shard.par_iter()).map(of_segment).sum()
 }
 
-/// One AMP's rows of one table.
-struct Part<'a> {
-    directory: &'a Path,
-    map: &'a AmpMap,
-    table: &'a TableDef,
-    amp: AmpId,
-    shard: &'a [LiveSegment],
-}
-
-/// A live row that shares its row hash with another.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Suspect {
-    fingerprint: u64,
-    segment: usize,
-    row: u32,
-}
-
-impl Part<'_> {
-    fn faults(&self) -> Vec<Error> {
-        let faults_of = |live: &LiveSegment| {
-            let damage: Vec<_> = live.segment.verify().filter_map(Result::err).collect();
-            if damage.is_empty() { Vec::from_iter(self.check_rows(live).err()) } else { damage }
-        };
-        let faults: Vec<_> = self.shard.par_iter().map(faults_of).collect();
-        let sound = self.shard.iter().zip(&faults).filter(|(_, faults)| faults.is_empty());
-        let sound: Vec<_> = sound.map(|(live, _)| live).collect();
-        let duplicates = self.duplicates(&sound).unwrap_or_else(|error| vec![error]);
-        faults.into_iter().flatten().chain(duplicates).collect()
-    }
-
-    fn check_rows(&self, live: &LiveSegment) -> Result<()> {
-        let (segment, TableDef { columns, primary_index, .. }) = (&*live.segment, self.table);
-        let require = |holds: bool, why: &str| if holds { Ok(()) } else { Err(self.fault(segment, why)) };
-        let mut hasher = RowHasher::new(primary_index.columns.iter().map(|&at| columns[at].data_type));
-        let HashRange { first: mut previous, last } = segment.hash_range();
-        for start in (0..segment.len()).step_by(BATCH_ROWS) {
-            let rows = Rows::Range(start as u32..segment.len().min(start + BATCH_ROWS) as u32);
-            let hashes = segment.hashes()?.read(&rows);
-            let key = read(segment, primary_index.columns.iter().copied(), &rows)?;
-            require(hasher.hash(&key) == hashes, "a row hash is not that of the row's primary index")?;
-            let is_ordered = [previous].iter().chain(&hashes).chain([&last]).is_sorted();
-            require(is_ordered, "its rows are not in row-hash order")?;
-            previous = hashes[hashes.len() - 1];
-            let is_owned = hashes.iter().all(|&hash| self.map.amp_of(RowHash(hash)) == self.amp);
-            require(is_owned, "it has a row that belongs on another AMP")?;
-
-            for (position, column) in columns.iter().enumerate() {
-                let values = segment.column(position).read(&rows)?;
-                let is_live = |row| live.deleted.as_ref().is_none_or(|marks| !marks.contains(row));
-                let is_live_null = |(row, &is_null): (u32, &bool)| is_null && is_live(row);
-                if !column.nullable && rows.iter().zip(values.nulls.iter().flatten()).any(is_live_null) {
-                    return Err(
-                        self.fault(segment, format!("NOT NULL column \"{}\" has a NULL", column.name))
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A fault for each segment with a row that repeats an earlier one, where none may.
-    fn duplicates(&self, segments: &[&LiveSegment]) -> Result<Vec<Error>> {
-        let TableDef { kind, columns, primary_index, .. } = self.table;
-        let (identity, what) = match kind {
-            _ if self.table.id.is_subtable() => {
-                (primary_index.columns.clone(), "unique secondary index value")
-            }
-            _ if primary_index.unique => (primary_index.columns.clone(), "unique primary index value"),
-            TableKind::Set | TableKind::SetByDefault => ((0..columns.len()).collect(), "row"),
-            TableKind::Multiset => return Ok(Vec::new()),
-        };
-        let found = ranges(segments)?.into_par_iter().map(|range| self.repeats(segments, &identity, range));
-        let found: BTreeMap<_, _> = found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        let fault = |(later, earlier): (usize, usize)| {
-            let why = format!("it repeats a {what} of {}", self.file(&segments[earlier].segment));
-            self.fault(&segments[later].segment, why)
-        };
-        Ok(found.into_iter().map(fault).collect())
-    }
-
-    /// Each segment that repeats an identity within `range`, and a segment that had it before.
-    fn repeats(
-        &self,
-        segments: &[&LiveSegment],
-        identity: &[usize],
-        range: HashRange,
-    ) -> Result<BTreeMap<usize, usize>> {
-        let collations = identity.iter().map(|&at| self.table.columns[at].data_type.collation());
-        let collations: Vec<Collation> = collations.collect();
-        let identify = |at: usize, rows: &[u32]| {
-            read(&segments[at].segment, identity.iter().copied(), &Rows::List(rows.to_vec()))
-        };
-
-        let mut suspects = Vec::new();
-        for (segment, rows) in rows_sharing_a_hash(segments, range)?.iter().enumerate() {
-            for rows in rows.chunks(BATCH_ROWS) {
-                let prints = fingerprint::of_rows(identify(segment, rows)?.iter().zip(collations.clone()));
-                let suspect = |(fingerprint, &row)| Suspect { fingerprint, segment, row };
-                suspects.extend(prints.into_iter().zip(rows).map(suspect));
-            }
-        }
-        suspects.sort_unstable();
-
-        let mut found = BTreeMap::new();
-        for alike in suspects.chunk_by(|a, b| a.fingerprint == b.fingerprint).filter(|alike| alike.len() > 1)
-        {
-            // Fingerprints can collide, so values decide.
-            let mut distinct: Vec<(usize, Vec<Vector>)> = Vec::new();
-            for &Suspect { segment, row, .. } in alike {
-                let values = identify(segment, &[row])?;
-                let is_equal = |other: &[Vector]| {
-                    (0..values.len())
-                        .all(|at| values[at].compare_rows(0, &other[at], 0, collations[at]).is_eq())
-                };
-                match distinct.iter().find(|(_, other)| is_equal(other)) {
-                    Some(&(earlier, _)) => _ = found.insert(segment, earlier),
-                    None => distinct.push((segment, values)),
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    fn file(&self, segment: &Segment) -> String {
-        let paths: Vec<_> = segment.paths().map(|path| path.display().to_string()).collect();
-        if paths.is_empty() {
-            return format!("the log of AMP {} in {}", self.amp.0, self.directory.display());
-        }
-        paths.join(" or ")
-    }
-
-    fn fault(&self, segment: &Segment, why: impl Display) -> Error {
-        Error::new(Code::Damaged, format!("{} is damaged: {why}", self.file(segment)))
-            .detail(format!("It holds rows of table \"{}\".", self.table.name))
-    }
-}
-
-fn read(segment: &Segment, columns: impl Iterator<Item = usize>, rows: &Rows) -> Result<Vec<Vector>> {
-    columns.map(|position| segment.column(position).read(rows)).collect()
-}
-
-/// Ranges that cover every row. They are cut by the rows themselves, so that skew does not swell one.
-fn ranges(segments: &[&LiveSegment]) -> Result<Vec<HashRange>> {
-    let mut cuts = vec![0];
-    for LiveSegment { segment, .. } in segments {
-        let rows = (0..segment.len() as u32).step_by(RANGE_ROWS).skip(1).collect();
-        cuts.extend(segment.hashes()?.read(&Rows::List(rows)));
-    }
-    cuts.sort_unstable();
-    cuts.dedup();
-    let lasts = cuts[1..].iter().map(|next| next - 1).chain([u32::MAX]);
-    Ok(cuts.iter().zip(lasts).map(|(&first, last)| HashRange { first, last }).collect())
-}
-
-/// For each segment, its live rows within `range` whose row hash another live row has.
-fn rows_sharing_a_hash(segments: &[&LiveSegment], range: HashRange) -> Result<Vec<Vec<u32>>> {
-    let mut all = Vec::new();
-    for (at, LiveSegment { segment, deleted }) in segments.iter().enumerate() {
-        let hashes = segment.hashes()?;
-        let rows = Rows::Range(hashes.rows_in(range));
-        let rows = deleted.as_ref().map(|marks| Rows::List(marks.keep_live(&rows))).unwrap_or(rows);
-        all.extend(hashes.read(&rows).into_iter().zip(rows.iter()).map(|(hash, row)| (hash, at, row)));
-    }
-    // The stable sort merges runs that are already in order.
-    all.sort();
-    let mut shared = vec![Vec::new(); segments.len()];
-    for &(_, at, row) in all.chunk_by(|a, b| a.0 == b.0).filter(|rows| rows.len() > 1).flatten() {
-        shared[at].push(row);
-    }
-    Ok(shared)
-}
-
 #[cfg(test)]
 mod tests {
     use rowhash_amp::Change;
-    use rowhash_core::DataType;
+    use rowhash_core::hash::RowHasher;
+    use rowhash_core::{Code, DataType, RowHash};
 
     use super::*;
     use crate::Options;

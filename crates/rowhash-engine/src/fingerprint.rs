@@ -3,6 +3,7 @@
 //! Invariant: values that compare equal have one fingerprint, in every process and version, since
 //! the catalog's distinct counts are built on them.
 
+use rowhash_amp::Parcel;
 use rowhash_core::vector::{PoolMemo, Texts};
 use rowhash_core::{Collation, Values, Vector, simd};
 use xxhash_rust::xxh3::xxh3_64;
@@ -19,10 +20,7 @@ pub fn of_values(vector: &Vector, collation: Collation) -> Vec<u64> {
         Values::Float(values) => simd::map(values, |value| mix((value + 0.0).to_bits())),
         Values::Text(texts) => of_texts(texts, collation),
     };
-    match &vector.nulls {
-        Some(nulls) => simd::zip(&prints, nulls, |print, null| if null { 0 } else { print }),
-        None => prints,
-    }
+    without_nulls(vector, prints)
 }
 
 /// One for each row of at least one column.
@@ -31,6 +29,27 @@ pub fn of_rows<'a>(columns: impl Iterator<Item = (&'a Vector, Collation)>) -> Ve
         .map(|(vector, collation)| of_values(vector, collation))
         .reduce(|rows, column| simd::zip(&rows, &column, |row, value| mix(row) ^ value))
         .expect("a row has a column")
+}
+
+/// One for each row, of its ID and its values exactly as stored: unlike the others, it tells 'a' from 'A '.
+pub fn of_stored_rows(rows: &Parcel) -> Vec<u64> {
+    let mut prints = simd::zip(&rows.hashes, &rows.uniqueness, |hash, nth| mix(hash.into()) ^ nth as u64);
+    for column in &rows.columns {
+        let values = match &column.values {
+            Values::Float(values) => without_nulls(column, simd::map(values, |value| mix(value.to_bits()))),
+            Values::Text(texts) => without_nulls(column, PoolMemo::default().map(texts, xxh3_64)),
+            _ => of_values(column, Collation::Binary),
+        };
+        prints = simd::zip(&prints, &values, |row, value| mix(row) ^ value);
+    }
+    simd::map(&prints, mix)
+}
+
+fn without_nulls(vector: &Vector, prints: Vec<u64>) -> Vec<u64> {
+    match &vector.nulls {
+        Some(nulls) => simd::zip(&prints, nulls, |print, null| if null { 0 } else { print }),
+        None => prints,
+    }
 }
 
 fn of_texts(texts: &Texts, collation: Collation) -> Vec<u64> {

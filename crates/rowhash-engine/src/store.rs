@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use rowhash_amp::{Amp, Disk, DiskLock, Log, Shard, TransactionId, envelope};
+use rowhash_amp::{Amp, Disk, DiskLock, Log, TransactionId, envelope};
 use rowhash_core::{AmpMap, Code, Error, NodeId, Result, TableDef};
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +47,7 @@ pub use self::maintenance::Maintenance;
 use self::member::Member;
 pub use self::moment::{Moment, MomentId};
 use self::state::{Command, Edit, State, TABLE_IDS};
-use crate::snapshot::{Snapshot, Table};
+use crate::snapshot::Snapshot;
 use crate::topology::{CopyId, Topology};
 use crate::{Options, lock};
 
@@ -298,28 +298,6 @@ impl Store {
     /// From 1, each time that the database is opened.
     pub fn next_session(&self) -> u64 {
         self.sessions.fetch_add(1, Ordering::Relaxed) + 1
-    }
-
-    /// Every table, followed by its subtables, with the committed shard of each AMP that this node acts for. It
-    /// takes no lock.
-    pub fn committed_tables(&self) -> Vec<(Arc<TableDef>, Vec<Shard>)> {
-        let _publishing = lock(&self.publishing);
-        let (snapshot, epoch) = (self.snapshot(), self.epoch());
-        let tables = snapshot.tables.values().flat_map(|Table { def, .. }| {
-            [def.clone()].into_iter().chain(def.subtables().map(|(_, subtable)| subtable.into()))
-        });
-        let tables: Vec<Arc<TableDef>> = tables.collect();
-        let shards = |table: &Arc<TableDef>| epoch.amps().map(|(_, amp)| amp.read(None, table.id)).collect();
-        let gather = || tables.iter().map(shards).collect::<Vec<Vec<Shard>>>();
-        // A commit on one AMP that was already syncing may show between a table and its subtable.
-        let mut gathered = gather();
-        loop {
-            let again = gather();
-            if gathered.iter().flatten().zip(again.iter().flatten()).all(|(a, b)| moment::is_same(a, b)) {
-                return tables.into_iter().zip(again).collect();
-            }
-            gathered = again;
-        }
     }
 }
 

@@ -10,6 +10,7 @@ mod maintenance;
 mod recovery;
 mod state;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
@@ -20,14 +21,12 @@ use self::state::{State, Transaction};
 use crate::record::{Record, TableRecord};
 use crate::segment::Directory;
 use crate::{
-    AmpHandle, Change, DeleteMarks, Delta, Export, LiveSegment, Locks, Log, Segment, Shard, TransactionId,
-    lock,
+    AmpHandle, Change, DeleteMarks, Delta, Export, LiveSegment, Log, Segment, Shard, TransactionId, lock,
 };
 
 pub struct Amp {
     directory: Directory,
     log: Log,
-    locks: Locks,
     /// The source of file numbers and uniqueness values.
     next_number: AtomicU64,
     /// Held by the one checkpoint or compaction that may run.
@@ -48,6 +47,17 @@ impl Amp {
         let mut tables: Vec<_> = lock(&self.state).tables.keys().copied().collect();
         tables.sort();
         tables
+    }
+
+    /// The committed rows of each table that has any, with the definition that it first came with.
+    pub fn contents(&self) -> Vec<(Arc<TableDef>, Shard)> {
+        let state = lock(&self.state);
+        let tables = state.tables.values().filter(|table| !table.shard.is_empty());
+        tables.map(|table| (table.definition.clone(), table.shard.clone())).collect()
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory.path
     }
 
     fn take_numbers(&self, count: u64) -> u64 {
@@ -124,10 +134,6 @@ impl Amp {
 }
 
 impl AmpHandle for Amp {
-    fn locks(&self) -> &Locks {
-        &self.locks
-    }
-
     fn read(&self, transaction: Option<TransactionId>, table: TableId) -> Shard {
         let mut state = lock(&self.state);
         let committed = state.shard(table);

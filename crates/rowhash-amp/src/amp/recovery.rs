@@ -14,7 +14,7 @@ use super::Amp;
 use super::state::State;
 use crate::record::Record;
 use crate::segment::{Directory, FILE_PREFIX, KnownFiles};
-use crate::{Disk, Locks, Log, TransactionId, disk, envelope, lock};
+use crate::{Disk, Log, TransactionId, disk, envelope, lock};
 
 const MAGIC: envelope::Magic = *b"rowhashL";
 const LOG: &str = "log";
@@ -103,7 +103,6 @@ impl Amp {
         Self {
             directory,
             log,
-            locks: Locks::default(),
             next_number: next_number.into(),
             maintenance: Mutex::new(()),
             gate: RwLock::new(()),

@@ -10,7 +10,7 @@ use rowhash_sql::ast::{self, NodeName, Position, System};
 
 use crate::mover::{self, Reconfiguration};
 use crate::topology::Topology;
-use crate::{Activity, Session};
+use crate::{Activity, Session, backup};
 
 impl Session {
     /// Drivers open a transaction without being asked, so one that has done nothing yet is no obstacle.
@@ -32,7 +32,12 @@ impl Session {
                 let wanted = reconfiguration(written, &database.store().topology())?;
                 mover::reconfigure(database, wanted, watch).map(|_| Activity::Reconfigured)
             }
-            System::Backup(_) | System::Restore(_) => Err(at.unsupported(command)),
+            System::Backup(folder) => {
+                backup::backup(database, folder.as_ref(), watch).map(|()| Activity::BackedUp)
+            }
+            System::Restore(folder) => {
+                backup::restore(database, folder.as_ref(), watch).map(|()| Activity::Restored)
+            }
         }
     }
 }

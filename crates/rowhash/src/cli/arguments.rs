@@ -9,6 +9,8 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use rowhash::{BucketBits, LoadOptions, Options, Url};
 use rowhash_core::AmpMap;
 
+use super::backup::Folder;
+use super::check::Check;
 use super::output::Format;
 use super::serve::Serve;
 
@@ -78,12 +80,12 @@ pub enum Command {
     Load(Load),
     /// Serve a database to PostgreSQL's clients
     Serve(Serve),
-    /// Verify every stored file and row of a database
-    Check {
-        /// The database, which must exist
-        #[arg(value_name = "DIR")]
-        directory: PathBuf,
-    },
+    /// Verify every stored file and row of a database, or of a stopped node
+    Check(Check),
+    /// Write a backup to a new folder, while the database stays in use
+    Backup(Folder),
+    /// Restore a backup into a new or empty database, with any AMP count
+    Restore(Folder),
     // Taken for a DIR, one of these names would quietly make a database.
     #[command(name = "advise", aliases = ["bteq", "fastload"], hide = true)]
     #[command(disable_help_flag = true)]
@@ -160,6 +162,7 @@ impl Arguments {
             Some(Command::Load(load)) => {
                 (true, load.files.iter().map(PathBuf::as_path).chain([Path::new(&load.table)]).collect())
             }
+            Some(Command::Backup(it) | Command::Restore(it)) => (true, vec![Path::new(&it.folder)]),
             Some(_) => (false, Vec::new()),
         };
         others.extend(

@@ -4,6 +4,7 @@
 //! standard error.
 
 mod arguments;
+mod backup;
 mod check;
 mod connect;
 mod demo;
@@ -63,7 +64,9 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
         }
         Some(Command::Load(load)) => run_load(load, arguments.server.as_ref(), &options),
         Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
-        Some(Command::Check { directory }) => check::run(directory, &options),
+        Some(Command::Check(check)) => check.run(&options),
+        Some(Command::Backup(folder)) => folder.back_up(arguments.server.as_ref(), &options),
+        Some(Command::Restore(folder)) => folder.restore(arguments.server.as_ref(), &options),
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
         Some(Command::Reserved { .. }) => unreachable!("the command line refuses reserved names"),
     }

@@ -1,5 +1,6 @@
 //! Crashes, failing disks, damaged files and rival sessions. `docs/testing.md` has the long runs.
 
+mod backup;
 mod bank;
 mod concurrency;
 mod damage;
