@@ -9,6 +9,8 @@
 
 mod layout;
 mod moves;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -115,9 +117,7 @@ pub enum Change {
     },
     /// Puts copies that the mover has filled into service. It goes with the commit of the mover's transaction.
     Switch(Switch),
-    /// Changes nothing. A node that has applied it has applied every commit that was acknowledged before.
-    Barrier,
-}
+    }
 
 /// Lists the permanent tables that have NO FALLBACK.
 pub type Unprotected<'a> = &'a dyn Fn() -> Vec<Arc<TableDef>>;
@@ -236,7 +236,7 @@ impl Topology {
             Change::Restart { epoch } => self.epoch += u64::from(self.epoch == *epoch),
             Change::Reconfigure { request, token, at } => self.reconfigure(request, *token, *at)?,
             Change::Switch(switch) => self.switch(switch, unprotected)?,
-            Change::Barrier => {}
+            
         }
         Ok(())
     }

@@ -122,10 +122,6 @@ impl Picked {
         self.0.is_empty()
     }
 
-    pub fn into_runs(self) -> impl Iterator<Item = (Arc<Segment>, Vec<u32>)> {
-        self.0.into_iter().map(|run| (run.segment, run.rows))
-    }
-
     pub fn keep_hashes(&self, keep: impl Fn(u32) -> bool) -> Self {
         let mut kept = Self::default();
         for Run { segment, rows, hashes } in &self.0 {

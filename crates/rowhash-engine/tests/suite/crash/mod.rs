@@ -8,6 +8,7 @@ mod disk;
 mod failures;
 mod keys;
 mod kills;
+mod moving;
 mod recovery;
 mod workload;
 
