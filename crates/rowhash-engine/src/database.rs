@@ -5,6 +5,7 @@ mod memory;
 mod queue;
 
 use std::fs::Permissions;
+use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
@@ -20,6 +21,7 @@ use self::lanes::Lanes;
 pub(crate) use self::memory::{Grant, Memory};
 pub(crate) use self::queue::Waiting;
 use crate::monitor::{Monitor, Watch};
+use crate::mover::{Mover, Warden};
 use crate::snapshot::Table;
 use crate::spread::Registry;
 use crate::store::{self, Maintenance, Purpose, Store};
@@ -42,7 +44,8 @@ pub struct Options {
     pub memory_bytes: Option<usize>,
     /// The most that one request runs on. By default one for each core.
     pub threads: Option<usize>,
-    /// Leaves checkpoints and compaction to [`Database::checkpoint`] and [`Database::compact`]. With
+    /// Leaves checkpoints and compaction to [`Database::checkpoint`] and [`Database::compact`], and an
+    /// unfinished reconfiguration to the next statement that asks for one. With
     /// one thread as well, the same requests make the same file operations in the same order.
     pub manual_maintenance: bool,
 }
@@ -54,9 +57,25 @@ impl Options {
 
 /// An open database. Clones share it, and it closes with the last clone or session.
 #[derive(Clone)]
-pub struct Database(Arc<Shared>);
+pub struct Database(Arc<Handle>);
+
+struct Handle {
+    /// Its thread has a handle of its own, so it does not keep this one from stopping it.
+    warden: Warden,
+    shared: Arc<Shared>,
+}
+
+impl Deref for Handle {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
 
 struct Shared {
+    /// Before the store, whose segments its job may hold.
+    mover: Mover,
     /// Before the store, which it must let go of first.
     maintenance: Option<Maintenance>,
     store: Arc<Store>,
@@ -126,7 +145,9 @@ impl Database {
             Arc::new(lanes.run(&Watch::default(), || Store::open(disk, &directory, options, purpose))??);
         let maintenance = (!options.manual_maintenance).then(|| Maintenance::new(store.clone()));
 
-        Ok(Self(Arc::new(Shared {
+        let is_unfinished = !store.is_member() && store.topology().target.is_some();
+        let database = Self::of(Arc::new(Shared {
+            mover: Mover::default(),
             maintenance,
             store,
             lanes,
@@ -135,7 +156,15 @@ impl Database {
             spread: Registry::default(),
             workspaces: Mutex::default(),
             _temporary: temporary,
-        })))
+        }));
+        if is_unfinished && !options.manual_maintenance {
+            database.start_warden()?;
+        }
+        Ok(database)
+    }
+
+    fn of(shared: Arc<Shared>) -> Self {
+        Self(Arc::new(Handle { warden: Warden::default(), shared }))
     }
 
     pub fn session(&self) -> Session {
@@ -241,6 +270,15 @@ impl Database {
 
     pub(crate) fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    pub(crate) fn mover(&self) -> &Mover {
+        &self.0.mover
+    }
+
+    /// Starts the thread that moves rows, or wakes it.
+    pub(crate) fn start_warden(&self) -> Result<()> {
+        self.0.warden.start(|| Self::of(self.0.shared.clone()))
     }
 
     pub(crate) fn memory(&self) -> &Arc<Memory> {

@@ -73,7 +73,7 @@ pub fn reconfigure(database: &Database, request: Reconfiguration, watch: &Watch)
             Some(RunState::Running) => {}
         }
         watch.interrupt.check().and_then(|()| store.require_lease()).map_err(|error| error.hint(GOES_ON))?;
-match obstacle(store, &topology) {
+        match obstacle(store, &topology) {
             Some(node) if whole_at.elapsed() > NODE_WAIT_MAX => {
                 let message = format!("the reconfiguration needs {node}, which is down");
                 return Err(Error::new(Code::AmpDown, message).hint(GOES_ON));
@@ -93,7 +93,7 @@ match obstacle(store, &topology) {
 }
 
 fn leader(store: &Store) -> Option<NodeId> {
- if store.is_member() { store.link()?.leader() } else { store.node() }
+    if store.is_member() { store.link()?.leader() } else { store.node() }
 }
 
 /// Names a node that is down, and that the target needs.

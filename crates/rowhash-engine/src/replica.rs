@@ -86,7 +86,7 @@ impl Replica {
     pub fn start(&self) -> Result<()> {
         self.database.run(|| self.database.store().start())?;
         self.database.start_maintenance();
-        Ok(())
+        self.database.start_warden()
     }
 
     /// Fails every transaction, and lets go of the link. Call it once no more commands are applied.

@@ -117,7 +117,7 @@ pub enum Change {
     },
     /// Puts copies that the mover has filled into service. It goes with the commit of the mover's transaction.
     Switch(Switch),
-    }
+}
 
 /// Lists the permanent tables that have NO FALLBACK.
 pub type Unprotected<'a> = &'a dyn Fn() -> Vec<Arc<TableDef>>;
@@ -236,7 +236,6 @@ impl Topology {
             Change::Restart { epoch } => self.epoch += u64::from(self.epoch == *epoch),
             Change::Reconfigure { request, token, at } => self.reconfigure(request, *token, *at)?,
             Change::Switch(switch) => self.switch(switch, unprotected)?,
-            
         }
         Ok(())
     }

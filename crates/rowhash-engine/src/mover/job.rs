@@ -85,7 +85,7 @@ impl Mover {
 impl Job {
     pub fn new(store: &Store, epoch: &Arc<Epoch>, id: TransactionId, goal: Goal) -> Result<Self> {
         // An earlier job's switch must be known to have failed.
- store.settle()?;
+        store.settle()?;
         let topology = store.topology();
         let next = match goal.run() {
             Some(run) => {
@@ -148,8 +148,8 @@ impl Job {
     }
 
     /// Those of them that are out of service and yet have rows.
- pub fn stocked(&self, store: &Store) -> Result<Vec<CopyId>> {
-let mut stocked = Vec::new();
+    pub fn stocked(&self, store: &Store) -> Result<Vec<CopyId>> {
+        let mut stocked = Vec::new();
         for (_, copy) in self.own_copies().filter(|(_, copy)| !self.serving.contains(copy)) {
             stocked.extend((!store.copy(copy)?.tables().is_empty()).then_some(copy));
         }

@@ -58,7 +58,10 @@ impl Drop for Warden {
         if let Some((thread, watch)) = lock(&self.0).take() {
             watch.interrupt.raise(Cause::ShuttingDown);
             thread.thread().unpark();
-            _ = thread.join();
+            // It may itself have held the last reference, through the link.
+            if thread.thread().id() != thread::current().id() {
+                _ = thread.join();
+            }
         }
     }
 }
@@ -89,10 +92,13 @@ fn keep_watch(database: &Database) {
             continue;
         };
         let failures = status.failure.as_ref().map_or(0, |(_, count)| *count) + 1;
-        let is_passing = matches!(error.code(), Code::Restarted | Code::NodeUnreachable | Code::OutcomeUnknown | Code::ShuttingDown);
+        let is_passing = matches!(
+            error.code(),
+            Code::Restarted | Code::NodeUnreachable | Code::OutcomeUnknown | Code::ShuttingDown
+        );
         if error.code() == Code::InUse {
- store.doubt(&epoch);
-} else if !is_passing {
+            store.doubt(&epoch);
+        } else if !is_passing {
             tracing::warn!("rows cannot be moved: {}", error.parts().0);
             status.failure = Some((error.clone(), failures));
         }
@@ -206,9 +212,9 @@ impl Attempt<'_> {
             moved: add_up(Moved { ended: Some(clock()), ..whole }, &counts),
         };
         transaction.commit_copies(changed.collect(), Some(Change::Switch(switch)))
-}
+    }
 
-/// A node that does not hear of it finds out by itself, or from the next job.
+    /// A node that does not hear of it finds out by itself, or from the next job.
     fn end(&self) {
         let began = Instant::now();
         let patience = || match began.elapsed() < END_WAIT_MAX {
@@ -254,8 +260,8 @@ impl Attempt<'_> {
         };
         let (own, far): (Vec<_>, Vec<_>) = self.nodes.iter().partition(|&&node| node == self.epoch.node);
         let (far, own) = beside(!far.is_empty(), || ask(far), || ask(own));
- let (mut far, mut own) = (far.into_iter(), own.into_iter());
-let reply = |node: &NodeId| if *node == self.epoch.node { own.next() } else { far.next() };
+        let (mut far, mut own) = (far.into_iter(), own.into_iter());
+        let reply = |node: &NodeId| if *node == self.epoch.node { own.next() } else { far.next() };
         self.nodes.iter().filter_map(reply).collect()
     }
 }

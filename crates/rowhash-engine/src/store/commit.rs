@@ -86,7 +86,7 @@ impl Store {
 
     /// Aborts the transactions that are in doubt, once the log is rid of their decisions. Their locks
     /// are gone, so until then nothing else may commit.
-    pub(super) fn settle(&self) -> Result<()> {
+    pub fn settle(&self) -> Result<()> {
         if read(&self.in_doubt).is_empty() {
             return Ok(());
         }

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use rowhash_core::interrupt::Cause;
 use rowhash_core::{Code, Result};
 use rowhash_engine::{Database, Options, Session};
 
@@ -141,14 +142,14 @@ fn a_cancel_stops_only_the_waiting_and_an_abort_the_moving() {
     create(&mut holder, 100);
     for is_aborted in [true, false] {
         holder.execute("BT; UPDATE t SET s = s || '.' WHERE k = 1").unwrap();
-        let interrupt = mover.interrupt();
+        let interrupt = mover.interrupt().clone();
         thread::scope(|scope| {
             let waiter = scope.spawn(|| mover.execute("ALTER SYSTEM RECONFIGURE AMPS 3").map(|_| ()));
             await_status(&database, "Phase = 'Switching' OR WaitingFor = 'open transactions to end'");
             if is_aborted {
                 database.session().execute("ALTER SYSTEM RECONFIGURE ABORT").unwrap();
             } else {
-                interrupt.raise(rowhash_core::interrupt::Cause::Cancelled);
+                interrupt.raise(Cause::Cancelled);
             }
             assert_eq!(waiter.join().unwrap().unwrap_err().code(), Code::Cancelled);
         });
