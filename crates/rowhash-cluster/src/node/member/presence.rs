@@ -109,6 +109,7 @@ impl Member {
         }
         self.set_phase(Phase::Stopped);
         self.consensus.stop();
+        self.replica.close();
         self.post.peers.close();
     }
 
