@@ -213,6 +213,10 @@ impl Cluster {
         self.sandbox.run(&[&["check", &format!("node-{node}")], flags].concat())
     }
 
+    pub fn pid(&self, node: usize) -> u32 {
+        self.nodes[node].process.as_ref().unwrap().id()
+    }
+
     fn signal(&self, node: usize, signal: Signal) {
         kill_process(Pid::from_child(self.nodes[node].process.as_ref().unwrap()), signal).unwrap();
     }
