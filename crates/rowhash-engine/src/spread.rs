@@ -15,17 +15,21 @@ mod relay;
 pub(crate) mod requests;
 mod tour;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use rowhash_core::{Code, Error, Result};
 pub use rowhash_exec::Crossing;
+use rowhash_plan::Program;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::bookings::{Booking, Registry, ViewId, pinned};
 pub use self::part::open;
 pub(crate) use self::relay::Relay;
 pub(crate) use self::tour::Tour;
+use crate::Database;
+use crate::remote::encode;
 
 pub struct Itinerary {
     pub epoch: u64,
@@ -86,6 +90,15 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self { error, lacking_bytes: None }
     }
+}
+
+/// Takes over another node's program. Its hash map is mostly this node's, which has worked out the buckets' owners.
+fn adopt(database: &Database, mut program: Program) -> Arc<Program> {
+    let map = database.amp_map();
+    if encode(&program.amp_map) == encode(&map) {
+        program.amp_map = map;
+    }
+    program.into()
 }
 
 /// A query changes nothing, so one that has lost a node can be run again.

@@ -27,7 +27,7 @@ pub use self::catalog::StatementCatalog;
 use self::remote::Far;
 use self::space::Charge;
 pub use self::space::Limit;
-pub use self::view::{Rows, View};
+pub use self::view::{Rows, Timing, View};
 use rowhash_plan::{Locking, SessionState};
 
 use crate::estimates::Estimates;

@@ -15,7 +15,7 @@ use rowhash_plan::Program;
 use serde::{Deserialize, Serialize};
 
 use super::bookings::{BookingId, Holding, ViewId, gone};
-use super::{Legs, Sender};
+use super::{Legs, Sender, adopt};
 use crate::cursor::{Allowance, Attempt, Means};
 use crate::remote::decode;
 use crate::transaction::Rows;
@@ -28,7 +28,7 @@ const PARALLEL_BYTES_MIN: usize = 1 << 20;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Order {
     pub run: BookingId,
-    pub epoch: u64,
+
     pub view: ViewId,
     /// Those that have shards of the view.
     pub pinned: Vec<NodeId>,
@@ -78,15 +78,13 @@ pub fn open(database: &Database, order: &[u8]) -> Result<Arc<dyn Legs>> {
         _ => None,
     };
     database.plan(|| {
-        let (order, mut program) = decode::<(Order, Program)>(order)?;
-        // The epoch's has worked out the buckets' owners already.
-        program.amp_map = database.store().reach_epoch(order.epoch)?.map().clone();
+        let (order, program) = decode::<(Order, Program)>(order)?;
         let rows = match order.pinned.contains(&node) {
             true => database.spread().rows(order.view)?,
             false => Rows::new(database, None, Vec::new(), Vec::new()),
         };
         let means = room.unwrap_or_else(|| Means::for_guest(database, order.allowance.clone()).into());
-        Ok(Part::start(order, node, program.into(), rows, Attempt::stoppable(&means))?.0 as _)
+        Ok(Part::start(order, node, adopt(database, program), rows, Attempt::stoppable(&means))?.0 as _)
     })
 }
 

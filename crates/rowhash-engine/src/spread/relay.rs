@@ -12,7 +12,7 @@ use rowhash_plan::{Profile, Program};
 use serde::{Deserialize, Serialize};
 
 use super::bookings::{BookingId, Holding, ViewId, gone};
-use super::{Booking, restartable};
+use super::{Booking, adopt, restartable};
 use crate::cursor::{Allowance, Attempt, Means, Query, Venue};
 use crate::remote::{Request, Visit, decode, encode};
 use crate::{Database, lock};
@@ -151,17 +151,13 @@ impl Request for Run {
     type Reply = Fetched;
     const IS_FENCED: bool = false;
 
-    fn serve(self, Visit { database, epoch, .. }: &Visit) -> Result<Fetched> {
+    fn serve(self, Visit { database, .. }: &Visit) -> Result<Fetched> {
         let (rows, means) = (database.spread().rows(self.view)?, Means::for_guest(database, self.allowance));
-        let mut program: Program = database.plan(|| decode(&self.program))?;
-        // The epoch's has worked out the buckets' owners already.
-        if encode(&program.amp_map) == encode(epoch.map()) {
-            program.amp_map = epoch.map().clone();
-        }
+        let program = adopt(database, database.plan(|| decode(&self.program))?);
         let (interrupt, wave_bytes) = (means.watch.interrupt.clone(), self.wave_bytes.max(1));
         let whole = Arc::new(Whole {
             interrupt,
-            query: Query::new(means, program.into(), rows, Venue::Here).into(),
+            query: Query::new(means, program, rows, Venue::Here).into(),
             wave_bytes,
         });
         database.spread().hold(database, self.run, Holding::Whole(whole.clone()));

@@ -10,7 +10,7 @@ use super::bookings::{BookingId, Holding, ViewId};
 use super::relay::{Fetch, Run};
 use crate::cursor::{Allowance, Means};
 use crate::remote::{Request, Visit, requests};
-use crate::transaction::Rows;
+use crate::transaction::{Rows, Timing};
 
 requests!(Spread: Pin, Release, Unwanted, Admit, More, Run, Fetch);
 
@@ -21,6 +21,7 @@ pub struct Pin {
     pub transaction: TransactionId,
     /// Ascending.
     pub places: Vec<(TableId, AmpId)>,
+    pub timing: Timing,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,8 +52,8 @@ impl Request for Pin {
     type Reply = ();
 
     fn serve(self, Visit { database, epoch, .. }: &Visit) -> Result<()> {
-        let read = |&(table, amp): &(TableId, AmpId)| epoch.amp(amp).read(Some(self.transaction), table);
-        let shards = self.places.iter().map(read).collect();
+        let shards =
+            self.timing.gather(database.store(), epoch, self.transaction, &self.places, |_, _| None)?;
         let rows = Rows::new(database, None, self.places, shards);
         database.spread().hold(database, self.view, Holding::View(rows));
         Ok(())

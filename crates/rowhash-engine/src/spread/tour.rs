@@ -117,7 +117,7 @@ impl Tour {
         let window_bytes = (means.wave_bytes() / self.sites.len()).max(WINDOW_BYTES_MIN);
         let order = Order {
             run: run.id,
-            epoch: self.topology.epoch,
+
             view: self.view.id,
             pinned: self.view.nodes.clone(),
             sites: self.sites.clone(),
@@ -126,7 +126,7 @@ impl Tour {
             window_bytes,
         };
         let itinerary = Itinerary {
-            epoch: order.epoch,
+            epoch: self.topology.epoch,
             addresses: self.sites.iter().map(|(_, node)| self.topology.nodes[node].address.clone()).collect(),
             here: 0,
             crossings: self.route.crossings().into(),

@@ -3,20 +3,22 @@
 //! Invariant: a view holds all of each committed transaction or none of it, under any lock.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rowhash_amp::{LiveSegment, Shard};
+use rowhash_amp::{AmpHandle, LiveSegment, Shard, TransactionId};
 use rowhash_core::{AmpId, LockMode, NodeId, Result, RowHash, TableDef, TableId};
 use rowhash_exec::{Sink, Storage, Wave};
 use rowhash_plan::steps::{Relation, Step};
 use rowhash_plan::{Profile, Program};
+use serde::{Deserialize, Serialize};
 
 use super::Transaction;
 use crate::Database;
 use crate::cursor::{Means, Query, Venue};
 use crate::spread::requests::Pin;
 use crate::spread::{Booking, Tour, ViewId};
+use crate::store::{Epoch, MomentId, Store};
 use crate::workspace::Workspace;
 
 type Place = (TableId, AmpId);
@@ -36,6 +38,38 @@ pub struct Rows {
     shards: Vec<Shard>,
     /// These have the segments' files, and so go after them.
     _homes: (Option<Arc<Workspace>>, Database),
+}
+
+/// How a view keeps half a commit out.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Timing {
+    /// Its locks do.
+    Locked,
+    /// Its one node holds commits back while it gathers.
+    Steady,
+    At(MomentId),
+}
+
+impl Timing {
+    /// The shards at this node's `places`. A temporary table that has never had a row is on no AMP at all.
+    pub fn gather(
+        self,
+        store: &Store,
+        epoch: &Arc<Epoch>,
+        transaction: TransactionId,
+        places: &[Place],
+        temporary: impl Fn(TableId, AmpId) -> Option<Shard>,
+    ) -> Result<Vec<Shard>> {
+        let moment = if let Self::At(id) = self { Some(store.moment(epoch, id)?) } else { None };
+        let shard = |&(table, amp): &Place| {
+            temporary(table, amp).or_else(|| match &moment {
+                Some(moment) => moment.shard(table, amp).cloned(),
+                None => Some(epoch.local(amp)?.read(Some(transaction), table)),
+            })
+        };
+        let gather = || places.iter().map(|place| shard(place).unwrap_or_default()).collect();
+        Ok(if let Self::Steady = self { store.at_one_moment(places, gather) } else { gather() })
+    }
 }
 
 impl Transaction {
@@ -61,9 +95,20 @@ impl Transaction {
             places.sort_unstable();
             places.dedup();
         }
-        let pins = (!far.is_empty()).then(|| self.pin_far(far)).transpose()?;
-        let gather = || places.iter().map(|&(table, amp)| self.shard(table, amp)).collect();
-        let shards = if has_access { self.store().at_one_moment(&places, gather) } else { gather() };
+        // Only the replicated log can give several nodes one moment.
+        let has_own = || places.iter().any(|&(table, amp)| self.temporary_shard(table, amp).is_none());
+        let timing = match has_access {
+            false => Timing::Locked,
+            true if far.is_empty() || far.len() == 1 && !has_own() => Timing::Steady,
+            true => {
+                let tables =
+                    BTreeSet::from_iter(far.values().flatten().chain(&places).map(|(table, _)| *table));
+                Timing::At(self.pin(Some(tables.into_iter().collect()))?)
+            }
+        };
+        let pins = (!far.is_empty()).then(|| self.pin_far(far, timing)).transpose()?;
+        let temporary = |table, amp| self.temporary_shard(table, amp);
+        let shards = timing.gather(self.store(), &self.epoch, self.id, &places, temporary)?;
         let rows = Rows::new(&self.database, Some(self.context.workspace.clone()), places, shards);
         Ok(View { transaction: self, rows, pins })
     }
@@ -73,9 +118,13 @@ impl Transaction {
         self.database.run_for(&self.context.watch, work)
     }
 
-    fn pin_far(&self, far: BTreeMap<NodeId, Vec<Place>>) -> Result<Arc<Booking>> {
+    fn temporary_shard(&self, table: TableId, amp: AmpId) -> Option<Shard> {
+        Some(self.context.workspace.amp_with(table, amp)?.read(Some(self.id), table))
+    }
+
+    fn pin_far(&self, far: BTreeMap<NodeId, Vec<Place>>, timing: Timing) -> Result<Arc<Booking>> {
         let booking = Booking::new(&self.database, self.epoch.node, far.keys().copied().collect());
-        let pin = |(node, places)| (node, Pin { view: booking.id, transaction: self.id, places });
+        let pin = |(node, places)| (node, Pin { view: booking.id, transaction: self.id, places, timing });
         self.ask_all(far.into_iter().map(pin).collect())?;
         Ok(booking.into())
     }
