@@ -15,6 +15,8 @@
 //! Invariant: a row of a spool that is not duplicated is on exactly one site.
 
 mod draft;
+#[cfg(test)]
+mod tests;
 
 use rowhash_core::{AmpId, Lifetime};
 use rowhash_plan::Program;

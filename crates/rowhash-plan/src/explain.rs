@@ -28,6 +28,10 @@ pub fn explain(statement: &Bound, program: Option<&Program>, profile: Option<&Pr
         (None, Action::Modify(modify)) => direct_steps(statement, modify),
         _ => unreachable!("the binder refuses to explain it"),
     };
+    let sent = |bytes| match program {
+        Some(program) if program.is_spread => format!(" {} bytes were sent between nodes.", number(bytes)),
+        _ => String::new(),
+    };
     let mut lines = Vec::new();
     let mut paragraph = |label: &str, text: &str| {
         let label = format!("{label:>4} ");
@@ -147,10 +151,6 @@ fn measurements(step: &StepProfile) -> String {
         rows(step.rows_moved),
         rows(counts.iter().sum()),
     )
-}
-
-fn sent(bytes: u64) -> String {
-    if bytes == 0 { String::new() } else { format!(" {} bytes were sent between nodes.", number(bytes)) }
 }
 
 fn number(count: u64) -> String {

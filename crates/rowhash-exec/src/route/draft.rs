@@ -11,7 +11,7 @@ const GATHERED_ROWS_MAX: f64 = 16_384.0;
 
 pub fn route(program: &Program, sites: Sites) -> Route {
     let count = program.steps.len();
-    let draft = Draft { program, sites: &sites, stops: Vec::with_capacity(count) };
+    let draft = Draft { program, sites: &sites, stops: Vec::new() };
     if let Reach::One(hub) = draft.reach_of_all_rows() {
         let (runs_on, delivery) = (Reach::One(hub), Delivery::Site(hub));
         let stops = vec![Stop { runs_on, delivery, crosses: false, leg: 0, counted: Vec::new() }; count];
@@ -25,7 +25,12 @@ pub fn route(program: &Program, sites: Sites) -> Route {
         };
     }
     assert!(program.is_spread, "a plan for one node has rows on several");
-    let (stops, hub) = (draft.stops(), sites.coordinator);
+    over_all_sites(program, sites)
+}
+
+pub fn over_all_sites(program: &Program, sites: Sites) -> Route {
+    let stops = Draft { program, sites: &sites, stops: Vec::new() }.stops();
+    let (count, hub) = (stops.len(), sites.coordinator);
     let mut order = Vec::from_iter(0..count);
     order.sort_by_key(|&at| stops[at].leg);
     let last_leg = stops[count - 1].leg;

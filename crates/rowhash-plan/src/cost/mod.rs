@@ -128,11 +128,14 @@ impl<'a> Planner<'a> {
     fn filter(&mut self, input: Plan, conditions: Vec<Expr>) -> Result<Candidates> {
         self.needed.extend(conditions.iter().flat_map(Expr::columns));
         let is_listed = matches!(input, Plan::Values { .. } | Plan::Shared { .. });
+        // What HAVING keeps can only be guessed. Between nodes it is far dearer to plan for too many groups, and
+        // so send a whole table to meet them, than for too few.
+        let power = if self.network.is_spread() && matches!(input, Plan::Aggregate { .. }) { 2 } else { 1 };
         let candidates = self.candidates(input)?;
         let kept = if is_listed {
             self.estimator.filter_scan(&conditions)?
         } else {
-            self.estimator.selectivity(&Expr::and(conditions.clone()))?
+            self.estimator.selectivity(&Expr::and(conditions.clone()))?.powi(power)
         };
         Ok(candidates.map(|input| Node::filter(input, conditions.clone(), kept)))
     }
