@@ -29,6 +29,9 @@ use crate::{Activity, Database, lock};
 /// Of a request's text, and of an error's. Teradata's log keeps at most this many characters.
 pub const TEXT_BYTES_MAX: usize = 10_000;
 
+/// Of sessions. Node 2 has those from 200001.
+const NUMBERS_PER_NODE: u32 = 100_000;
+
 /// Who is at the other end of a session.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Client {
@@ -105,7 +108,11 @@ pub struct Running {
 }
 
 impl Watch {
-    pub fn register(database: &Database, session: &SessionState, mut client: Client) -> Arc<Self> {
+    /// Gives the session its number.
+    pub fn register(database: &Database, session: &mut SessionState, mut client: Client) -> Arc<Self> {
+        let (monitor, epoch) = (database.monitor(), database.store().epoch());
+        let mut sessions = lock(&monitor.sessions);
+        session.number = monitor.next_number(database.is_cluster().then_some(epoch.node), &sessions);
         client.program.truncate(client.program.floor_char_boundary(1024));
         let notes = Notes {
             batch: Batch::new(session.clone().into(), Logon { client, at: clock() }.into()),
@@ -113,14 +120,14 @@ impl Watch {
             text: String::new(),
             has_password: false,
             follows_password: false,
-            work: Work::new(database.amp_map().amp_count()),
+            work: Work::default(),
             requests: 0,
             in_transaction: false,
         };
-        let (monitor, number) = (database.monitor().clone(), session.number);
+        let (monitor, number) = (monitor.clone(), session.number);
         let listed = Some(Listed { monitor, number, notes: notes.into() }.into());
         let watch = Arc::new(Self { interrupt: Interrupt::default(), state: AtomicU8::default(), listed });
-        lock(&database.monitor().sessions).insert(number, Arc::downgrade(&watch));
+        sessions.insert(number, Arc::downgrade(&watch));
         watch
     }
 
@@ -166,9 +173,9 @@ impl Watch {
         self.measure(|entry, _| entry.is_veiled = true);
     }
 
-    /// The current request uses this AMP, or with `None` all of them.
-    pub fn activate(&self, amp: Option<AmpId>) {
-        self.measure(|_, work| work.activate(amp));
+    /// The current request uses these AMPs.
+    pub fn activate(&self, amps: impl IntoIterator<Item = AmpId>) {
+        self.measure(|_, work| amps.into_iter().for_each(|amp| work.add(amp, 0)));
     }
 
     /// The current request has stored or deleted rows on this AMP.
@@ -303,11 +310,20 @@ fn cut(text: &str) -> &str {
 #[derive(Default)]
 pub struct Monitor {
     sessions: Mutex<BTreeMap<u32, Weak<Watch>>>,
+    logons: AtomicU64,
     requests: AtomicU64,
     log: Log,
 }
 
 impl Monitor {
+    /// In a cluster each node has a range of its own, so that a logon asks no other. Numbers go round within it.
+    fn next_number(&self, node: Option<NodeId>, open: &BTreeMap<u32, Weak<Watch>>) -> u32 {
+        let (base, span) =
+            node.map_or((0, i32::MAX as u32), |node| (node.0 * NUMBERS_PER_NODE, NUMBERS_PER_NODE - 1));
+        let next = |_| base + 1 + (self.logons.fetch_add(1, Relaxed) % u64::from(span)) as u32;
+        (0..span).map(next).find(|number| !open.contains_key(number)).expect("a server admits fewer sessions")
+    }
+
     /// The finished requests that are still known, in no order.
     pub fn batches(&self) -> Vec<Arc<Batch>> {
         for listed in self.watches().iter().filter_map(|watch| watch.listed.as_ref()) {
@@ -322,5 +338,13 @@ impl Monitor {
 
     fn watches(&self) -> Vec<Arc<Watch>> {
         lock(&self.sessions).values().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl Database {
+    /// Whether it is a node of a cluster, even if it has been opened by itself.
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.store().link().is_some()
+            || self.store().topology().nodes.values().any(|node| !node.address.is_empty())
     }
 }

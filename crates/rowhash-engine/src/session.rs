@@ -69,9 +69,8 @@ impl Loan<'_> {
 }
 
 impl Session {
-    pub(crate) fn new(database: Database, state: SessionState, client: Client) -> Self {
-        let session = SessionState { number: database.store().next_session() as u32, ..state };
-        let (watch, session) = (Watch::register(&database, &session, client), Arc::new(session));
+    pub(crate) fn new(database: Database, mut session: SessionState, client: Client) -> Self {
+        let (watch, session) = (Watch::register(&database, &mut session, client), Arc::new(session));
         Self {
             database,
             logon: session.clone(),

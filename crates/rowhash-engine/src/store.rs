@@ -135,7 +135,6 @@ pub struct Store {
     next_table: AtomicU64,
     /// How many transactions have committed a change since the database was opened.
     commits: AtomicU64,
-    sessions: AtomicU64,
     queries: AtomicU64,
     preparers: usize,
     is_temporary: bool,
@@ -193,7 +192,6 @@ impl Store {
             next_transaction: 0.into(),
             next_table: 0.into(),
             commits: 0.into(),
-            sessions: 0.into(),
             queries: 0.into(),
             preparers: if is_temporary || options.threads == Some(1) { 1 } else { PREPARERS_MAX },
             is_temporary,
@@ -293,11 +291,6 @@ impl Store {
     /// The latest, which may know of nodes and missed commits that the epoch's does not.
     pub fn topology(&self) -> Arc<Topology> {
         read(&self.topology).clone()
-    }
-
-    /// From 1, each time that the database is opened.
-    pub fn next_session(&self) -> u64 {
-        self.sessions.fetch_add(1, Ordering::Relaxed) + 1
     }
 }
 

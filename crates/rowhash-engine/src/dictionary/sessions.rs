@@ -181,7 +181,8 @@ fn statement_type(text: &str) -> Option<String> {
         return Some((*name).into());
     }
     let is_definition = is_among(verb, "CREATE REPLACE ALTER DROP RENAME MODIFY");
-    let is_noun = |word: &&str| is_definition && is_among(word, "TABLE VIEW MACRO INDEX DATABASE USER ROLE");
+    let is_noun =
+        |word: &&str| is_definition && is_among(word, "TABLE VIEW MACRO INDEX DATABASE USER ROLE MAP SYSTEM");
     Some(words.take(4).find(is_noun).map_or(titled(verb), |noun| titled(verb) + " " + &titled(noun)))
 }
 

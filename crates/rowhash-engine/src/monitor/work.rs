@@ -4,8 +4,9 @@
 
 use rowhash_core::AmpId;
 
+#[derive(Default)]
 pub struct Work {
-    /// For each AMP, if it is active.
+    /// For each AMP, if it is active. It grows as needed, since a reconfiguration can add AMPs.
     rows: Vec<Option<u64>>,
     active: Vec<AmpId>,
 }
@@ -28,21 +29,8 @@ impl Total {
 }
 
 impl Work {
-    pub fn new(amps: usize) -> Self {
-        Self { rows: vec![None; amps], active: Vec::new() }
-    }
-
     pub fn clear(&mut self) {
         self.active.drain(..).for_each(|amp| self.rows[amp.index()] = None);
-    }
-
-    /// With `None`, all of them.
-    pub fn activate(&mut self, amp: Option<AmpId>) {
-        match amp {
-            Some(amp) => self.add(amp, 0),
-            None if self.active.len() == self.rows.len() => {}
-            None => (0..self.rows.len()).for_each(|amp| self.add(AmpId(amp as u16), 0)),
-        }
     }
 
     pub fn add(&mut self, amp: AmpId, rows: u64) {

@@ -27,7 +27,7 @@ impl Session {
             return Err(at.error(Code::TransactionActive, message).hint(hint));
         }
         let (database, watch) = (&self.database, &self.context.watch);
-        match system {
+        let activity = match system {
             System::Reconfigure(written) => {
                 let wanted = reconfiguration(written, &database.store().topology())?;
                 mover::reconfigure(database, wanted, watch).map(|_| Activity::Reconfigured)
@@ -38,7 +38,10 @@ impl Session {
             System::Restore(folder) => {
                 backup::restore(database, folder.as_ref(), watch).map(|()| Activity::Restored)
             }
-        }
+        }?;
+        // It has taken effect, and must not be run again with a later statement of an open request.
+        self.commits += 1;
+        Ok(activity)
     }
 }
 

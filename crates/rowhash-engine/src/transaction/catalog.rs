@@ -264,8 +264,7 @@ impl Catalog for StatementCatalog<'_> {
     }
 
     fn is_cluster(&self) -> bool {
-        self.transaction.epoch().topology.nodes.values().any(|node| !node.address.is_empty())
-            || self.transaction.store().link().is_some()
+        self.transaction.database().is_cluster()
     }
 
     fn role_name(&self, role: Id) -> Option<&str> {

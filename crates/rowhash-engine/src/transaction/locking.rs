@@ -173,12 +173,12 @@ impl Transaction {
     }
 
     fn lock_whole(&self, LockNeed { table, mode, .. }: LockNeed, demand: Demand<&str>) -> Result<()> {
-        self.context.watch.activate(None);
+        let (target, map) = (LockTarget::Table(table.id), self.amp_map().of(table));
+        self.context.watch.activate(map.amps());
         if table.lifetime != Lifetime::Permanent {
             return self.lock_temporary(table, mode == LockMode::Exclusive, demand);
         }
         self.pass_gate()?;
-        let (target, map) = (LockTarget::Table(table.id), self.amp_map().of(table));
         if self.epoch.nodes() == [self.epoch.node] {
             let mut amps = map.amps().filter(|&amp| self.epoch.local(amp).is_some());
             return amps.try_for_each(|amp| self.acquire((amp, target), demand));
