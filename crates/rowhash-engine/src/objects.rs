@@ -155,7 +155,7 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
             transaction
                 .tables_in(name)
                 .iter()
-                .try_for_each(|table| transaction.lock_table(table, LockMode::Exclusive))
+                .try_for_each(|table| transaction.lock_in_service(table, LockMode::Exclusive))
         }
         Definition::Create { object, .. } => transaction.lock_name(object.database(), object.name()),
         Definition::Rename { object, to } => {
@@ -194,7 +194,7 @@ fn lock_object(transaction: &Transaction, object: &Object) -> Result<()> {
     }
     transaction.lock_name(database, name)?;
     match transaction.snapshot().object(database, name) {
-        Some(Object::Table(table)) => transaction.lock_table(table, LockMode::Exclusive),
+        Some(Object::Table(table)) => transaction.lock_in_service(table, LockMode::Exclusive),
         _ => Ok(()),
     }
 }

@@ -22,6 +22,8 @@ use crate::wire::Wire;
 use crate::{Config, connection};
 
 const BACKLOG: i32 = 4096;
+/// Well within the range of session numbers that each node of a cluster has.
+const CONNECTIONS_MAX: usize = 50_000;
 /// How many more may be logging on than can have sessions.
 const SPARE_ARRIVALS: usize = 100;
 /// A machine that has vanished is noticed within two minutes.
@@ -75,6 +77,10 @@ impl Listener {
 
     pub fn serve(self, database: Database) -> Result<Server> {
         let Self { socket, mut config } = self;
+        if config.connections_max > CONNECTIONS_MAX {
+            config.connections_max = CONNECTIONS_MAX;
+            tracing::warn!("a server has at most {CONNECTIONS_MAX} sessions");
+        }
         // Clients must never take the files that the database needs to commit.
         let files = raise_file_limit();
         if files / 2 < config.connections_max {
