@@ -140,6 +140,11 @@ impl Consensus {
         self.applied.get()
     }
 
+    /// How many it knows to be committed.
+    pub fn committed(&self) -> u64 {
+        self.raft.metrics().borrow_watched().local_committed.next_index()
+    }
+
     /// Fails once the log has stopped, as it does when its disk fails.
     pub fn require_running(&self) -> Result<()> {
         self.raft.metrics().borrow_watched().running_state.clone().map_err(halted)

@@ -28,6 +28,8 @@ pub enum Request {
     Append(AppendEntriesRequest<Types>),
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
+    /// Comes before each snapshot, which is costly to write out for a node that is dead.
+    Knock,
     Install(VoteOf<Types>, SnapshotMetaOf<Types>, State),
     Transfer(TransferLeaderRequest<Types>),
     Propose(Command),
@@ -49,6 +51,7 @@ impl Consensus {
             }),
             Request::PreVote(request) => self.reply(raft.pre_vote(request)),
             Request::Vote(request) => self.reply(raft.vote(request)),
+            Request::Knock => Ok(Vec::new()),
             Request::Install(vote, meta, snapshot) => {
                 self.reply(raft.install_full_snapshot(vote, Snapshot { meta, snapshot }))
             }
@@ -111,6 +114,7 @@ impl RaftNetworkV2<Types> for Client {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        self.ask::<()>(Request::Knock, SHORT_TIMEOUT).await?;
         tokio::select! {
             answer = self.ask(Request::Install(vote, meta, snapshot), SNAPSHOT_TIMEOUT) => Ok(answer?),
             closed = cancel => Err(closed.into()),

@@ -30,8 +30,8 @@ pub struct Beat {
     pub order: Order,
     /// The leader's. A node that is in an earlier one may have been fenced since, and takes no lease.
     pub epoch: u64,
-    /// The entries that the leader has applied.
-    pub applied: u64,
+    /// A count of entries.
+    pub committed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

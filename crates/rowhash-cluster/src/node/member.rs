@@ -55,7 +55,7 @@ pub struct Member {
     phase: Mutex<Phase>,
     phase_changed: Condvar,
     last_beat: Mutex<Option<(Instant, Beat)>>,
-    /// Since when it has been behind the leader without applying more than this many entries.
+    /// Since when it has been behind the log without applying more than this many entries.
     behind: Mutex<Option<(Instant, u64)>>,
     dropped: OnceLock<Instant>,
     is_admitting: AtomicBool,
@@ -149,7 +149,7 @@ impl Member {
 
     pub fn obey(&self, beat: Beat) -> Answer {
         let is_leaving = matches!(self.phase(), Phase::Leaving | Phase::Stopped);
-        let surrenders = self.is_stuck(beat.applied) || is_leaving || beat.order == Order::Surrender;
+        let surrenders = self.is_stuck(beat.committed) || is_leaving || beat.order == Order::Surrender;
         match beat.order {
             _ if surrenders => self.lease.surrender(),
             Order::Serve(Some(stamp)) if self.replica.topology().epoch >= beat.epoch => {
@@ -164,9 +164,9 @@ impl Member {
         }
     }
 
-    fn is_stuck(&self, leaders: u64) -> bool {
+    pub fn is_stuck(&self, committed: u64) -> bool {
         let (own, mut behind) = (self.consensus.applied(), lock(&self.behind));
-        *behind = (own < leaders).then(|| behind.filter(|it| it.1 == own).unwrap_or((Instant::now(), own)));
+        *behind = (own < committed).then(|| behind.filter(|it| it.1 == own).unwrap_or((Instant::now(), own)));
         behind.is_some_and(|(since, _)| since.elapsed() > STUCK)
     }
 

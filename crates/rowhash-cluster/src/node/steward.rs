@@ -51,13 +51,13 @@ impl Steward {
         }
         // Under the ledger's lock, the topology cannot be older than a fence that the ledger has settled.
         let mut ledger = lock(&self.term.ledger);
-        let (applied, topology) = (consensus.applied(), member.replica.topology());
+        let (committed, topology) = (consensus.committed(), member.replica.topology());
         let nodes = standings(&topology);
         let round = ledger.round(Instant::now(), own, &nodes, &stamps);
         drop(ledger);
 
         for (node, order) in round.orders {
-            let beat = Beat { order, epoch: topology.epoch, applied };
+            let beat = Beat { order, epoch: topology.epoch, committed };
             self.spawn(member, move |member, term| {
                 let (whom, patience) = (Whom::Node(node), within(ANSWER_TIMEOUT));
                 let answer = match node == own {
@@ -86,7 +86,7 @@ impl Steward {
                 let _ = member.consensus.enrol(step);
                 term.is_enrolling.store(false, Ordering::Release);
             });
-        } else if !is_up(&own) || !roll.voters.contains(&own) {
+        } else if !is_up(&own) || !roll.voters.contains(&own) || member.is_stuck(committed) {
             consensus.hand_over(roll.voters.intersection(&round.lively).copied().filter(is_up));
         }
     }

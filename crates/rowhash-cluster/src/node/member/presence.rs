@@ -119,7 +119,8 @@ impl Member {
 
     fn may_start(&self) -> bool {
         self.beat(LONELY).is_some_and(|beat| {
-            matches!(beat.order, Order::Return | Order::Serve(_)) && self.consensus.applied() >= beat.applied
+            matches!(beat.order, Order::Return | Order::Serve(_))
+                && self.consensus.applied() >= beat.committed
         })
     }
 
