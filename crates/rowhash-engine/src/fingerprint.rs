@@ -72,7 +72,7 @@ fn of_int(value: i64) -> u64 {
 
 /// One step of SplitMix64.
 #[inline(always)]
-pub fn mix(bits: u64) -> u64 {
+fn mix(bits: u64) -> u64 {
     let bits = bits.wrapping_add(0x9E37_79B9_7F4A_7C15);
     let bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);

@@ -60,7 +60,7 @@ pub fn reconfigure(database: &Database, request: Reconfiguration, watch: &Watch)
     let (store, token) = (database.store(), fastrand::u64(..));
     store.change(Change::Reconfigure { request, token, at: clock() })?;
     database.start_warden()?;
-    let (mut whole_at, mut asked_at) = (Instant::now(), Instant::now());
+    let (mut whole_at, mut asked_at, mut failures_before) = (Instant::now(), None, u32::MAX);
     loop {
         let topology = store.topology();
         match topology.outcome(token).or(topology.run.as_ref().map(|run| run.state)) {
@@ -81,12 +81,15 @@ pub fn reconfigure(database: &Database, request: Reconfiguration, watch: &Watch)
             Some(_) => {}
             None => whole_at = Instant::now(),
         }
-        if asked_at.elapsed() > FAILURE_POLL {
-            if let Some(error) = progress::failure(database, topology.running(), &|| watch.interrupt.check())
-            {
+        if asked_at.is_none_or(|at: Instant| at.elapsed() > FAILURE_POLL) {
+            let failure = progress::failure(database, topology.running(), &|| watch.interrupt.check());
+            let count = failure.as_ref().map_or(0, |(_, count)| *count);
+            // The cause of those before the statement may have been put right.
+            failures_before = count.min(failures_before);
+            if let Some((error, _)) = failure.filter(|_| count >= FAILURES_MAX && count > failures_before) {
                 return Err(error.within("rows cannot be moved").hint(GOES_ON));
             }
-            asked_at = Instant::now();
+            asked_at = Some(Instant::now());
         }
         thread::sleep(POLL);
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::Goal;
 use super::requests::Report;
-use super::{FAILURES_MAX, leader, obstacle};
+use super::{leader, obstacle};
 use crate::Database;
 use crate::link::Patience;
 use crate::topology::{Moved, RunState};
@@ -91,11 +91,11 @@ fn reports(database: &Database, nodes: Vec<NodeId>, patience: Patience) -> Vec<(
     database.ask_all(&database.store().epoch(), requests, &patience).into_iter().flatten().collect()
 }
 
-/// Why the warden keeps failing to reach this run's target, if it does.
-pub(super) fn failure(database: &Database, run: Option<u64>, patience: Patience) -> Option<Error> {
+/// The [`Status::failure`] of what stands between the warden and this run's target.
+pub(super) fn failure(database: &Database, run: Option<u64>, patience: Patience) -> Option<(Error, u32)> {
     let status = reports(database, vec![leader(database.store())?], patience).pop()?.1?;
     let is_in_the_way = status.goal.run().is_none() || status.goal.run() == run;
-    status.failure.filter(|(_, count)| is_in_the_way && *count >= FAILURES_MAX).map(|(error, _)| error)
+    status.failure.filter(|_| is_in_the_way)
 }
 
 /// The latest of each kind, running or ended.

@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rowhash_amp::{DeleteMarks, LiveSegment, Parcel, RowId, Segment};
-use rowhash_core::vector::PoolMemo;
-use rowhash_core::{AmpId, HashRange, Result, Rows, TableDef, TableMap, Values, Vector, simd};
-use xxhash_rust::xxh3::xxh3_64;
+use rowhash_core::{AmpId, HashRange, Result, Rows, TableDef, TableMap};
 
-use crate::fingerprint::mix;
+use crate::fingerprint::of_stored_rows;
 
 const WINDOW_ROWS: usize = 1 << 20;
 const PARCEL_BYTES: usize = 8 << 20;
@@ -174,12 +172,11 @@ impl Picked {
     /// Gives `take` each row's ID, and a digest of that and of its values as they are stored.
     pub fn digests(&self, table: &TableDef, mut take: impl FnMut(RowId, u64)) -> Result<()> {
         self.parcels(table, &mut |parcel| {
-            let mut digests =
-                simd::zip(&parcel.hashes, &parcel.uniqueness, |hash, nth| mix(hash.into()) ^ nth as u64);
-            for column in &parcel.columns {
-                digests = simd::zip(&digests, &exact_bits(column), |row, value| mix(row) ^ value);
-            }
-            parcel.row_ids().into_iter().zip(digests).for_each(|(id, digest)| take(id, mix(digest)));
+            parcel
+                .row_ids()
+                .into_iter()
+                .zip(of_stored_rows(&parcel))
+                .for_each(|(id, digest)| take(id, digest));
             Ok(())
         })
     }
@@ -192,24 +189,6 @@ fn cut(parcel: Parcel, take: &mut dyn FnMut(Parcel) -> Result<()>) -> Result<()>
         return take(parcel);
     }
     [0..rows / 2, rows / 2..rows].into_iter().try_for_each(|half| cut(parcel.take(&Rows::Range(half)), take))
-}
-
-/// Unlike a fingerprint, this tells apart values that compare equal, such as 'a' and 'A '.
-fn exact_bits(column: &Vector) -> Vec<u64> {
-    const NULL: u64 = 0x6C62_272E_07BB_0142;
-    let bits = match &column.values {
-        Values::Bool(values) => simd::map(values, u64::from),
-        Values::Int(values, _) => simd::map(values, |value| value as u64),
-        Values::Wide(values) => simd::map(values, |value| {
-            i64::try_from(value).map_or_else(|_| xxh3_64(&value.to_le_bytes()), |value| value as u64)
-        }),
-        Values::Float(values) => simd::map(values, f64::to_bits),
-        Values::Text(texts) => PoolMemo::default().map(texts, xxh3_64),
-    };
-    match &column.nulls {
-        Some(nulls) => simd::zip(&bits, nulls, |bits, null| if null { NULL } else { bits }),
-        None => bits,
-    }
 }
 
 /// Cuts a window into equal ranges of hashes, each with the sum of its rows' digests.

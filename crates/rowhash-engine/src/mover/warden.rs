@@ -28,6 +28,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// How long new transactions are kept waiting for those that are open to end.
 const DRAIN_MAX: Duration = Duration::from_secs(1);
 const BACKOFF_MAX: Duration = Duration::from_secs(8);
+const UNREACHABLE_MAX: u32 = 30;
 const END_WAIT_MAX: Duration = Duration::from_secs(1);
 /// What a node may have to look at behind the closed gate. It doubles whenever writers outrun the rounds.
 const LAST_ROUND_ROWS: usize = 1 << 16;
@@ -68,7 +69,8 @@ impl Drop for Warden {
 
 fn keep_watch(database: &Database) {
     let (store, mover) = (database.store(), database.mover());
-    let mut failed_in = 0;
+    // The epoch of the latest failure, and how many have come in a row in it.
+    let (mut failed_in, mut setbacks) = (0, 0);
     while mover.watch.interrupt.cause().is_none() {
         // Its warden may have died without a word.
         mover.end_job(|job| job.require_wanted(database).is_err() && job.give_up());
@@ -92,10 +94,12 @@ fn keep_watch(database: &Database) {
             continue;
         };
         let failures = status.failure.as_ref().map_or(0, |(_, count)| *count) + 1;
-        let is_passing = matches!(
-            error.code(),
-            Code::Restarted | Code::NodeUnreachable | Code::OutcomeUnknown | Code::ShuttingDown
-        );
+        setbacks = if failed_in == topology.epoch { setbacks + 1 } else { 1 };
+        let is_passing = match error.code() {
+            // By then a dead node would have been fenced, so two that are up cannot reach each other.
+            Code::NodeUnreachable => setbacks < UNREACHABLE_MAX,
+            code => matches!(code, Code::Restarted | Code::OutcomeUnknown | Code::ShuttingDown),
+        };
         if error.code() == Code::InUse {
             store.doubt(&epoch);
         } else if !is_passing {
@@ -104,11 +108,8 @@ fn keep_watch(database: &Database) {
         }
         status.phase = Phase::Waiting(format!("another attempt, after {}", error.parts().0));
         (*lock(&mover.status), failed_in) = (Some(status), topology.epoch);
-        thread::park_timeout(if is_passing {
-            POLL
-        } else {
-            (POLL * (1 << failures.min(8))).min(BACKOFF_MAX)
-        });
+        let pause_max = if is_passing { DRAIN_MAX } else { BACKOFF_MAX };
+        thread::park_timeout((POLL * (1 << (setbacks - 1).min(8))).min(pause_max));
     }
     mover.end_job(|_| true);
 }

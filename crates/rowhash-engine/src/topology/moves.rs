@@ -128,7 +128,12 @@ impl Topology {
         };
         let dead = leaving.iter().copied().filter(|node| !self.nodes[node].is_up).collect();
         match (target, &self.target, &mut self.run) {
-            (None, ..) => self.end_run(RunState::Aborted),
+            (None, _, run) => {
+                run.iter_mut()
+                    .filter(|run| run.state == RunState::Running)
+                    .for_each(|run| run.moved.ended = Some(at));
+                self.end_run(RunState::Aborted);
+            }
             (Some(target), Some(present), Some(run)) if target.is_like(present) && leaving == run.leaving => {
                 run.dead = dead
             }

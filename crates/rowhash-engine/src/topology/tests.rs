@@ -1,5 +1,6 @@
 use fastrand::Rng;
-use rowhash_core::{Bucket, BucketBits, Sparse, TableKind, TableOption};
+use rowhash_core::table::TableOption;
+use rowhash_core::{Bucket, BucketBits, Sparse, TableKind};
 
 use super::*;
 

@@ -76,9 +76,11 @@ pub fn stored(database: &Database, name: &str) -> Result<Vec<String>> {
             let hashes = RowHasher::new(index.iter().map(|&at| table.columns[at].data_type)).hash(&key);
             assert_eq!(hashes, segment.hashes()?.read(&all), "the stored hashes are those of the index");
             assert!(hashes.is_sorted(), "rows are in row-hash order");
-            assert!(hashes.iter().all(|&hash| database.amp_map().amp_of(RowHash(hash)) == amp));
+
             let live = (0..segment.len())
                 .filter(|&row| deleted.as_ref().is_none_or(|marks| !marks.contains(row as u32)));
+            // Rows that a reconfiguration has moved away stay behind as deleted ones.
+            assert!(live.clone().all(|row| database.amp_map().amp_of(RowHash(hashes[row])) == amp));
             rows.extend(live.map(|row| columns.iter().map(|c| c.value(row)).collect()));
         }
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use rowhash_core::interrupt::Cause;
 use rowhash_core::{Code, Result};
-use rowhash_engine::{Database, Options, Session};
+use rowhash_engine::{Database, Options, Reply, Session};
 
 use super::bank::{self, TOTAL, Teller, number};
 use super::disk::{Image, MemoryDisk};
@@ -172,8 +172,12 @@ fn a_session_keeps_its_temporary_rows_and_its_prepared_requests() {
         .execute(&format!("CREATE VOLATILE TABLE v {columns}; CREATE GLOBAL TEMPORARY TABLE g {columns}"))
         .unwrap();
     session.execute("INSERT INTO v SELECT * FROM t; INSERT INTO g SELECT * FROM t").unwrap();
+    let mut lookup = session.prepare("SELECT u FROM t WHERE k = ?").unwrap();
     for amps in [7, 2, 3] {
         resize(&database, amps).unwrap();
+        for key in 0..20 {
+            assert_eq!(session.query(&mut lookup, &[key.into()]).unwrap().rows().count(), 2);
+        }
         assert_eq!(query(&mut session, "SELECT HASHAMP()"), [(amps - 1).to_string()]);
         for name in ["t", "v", "g"] {
             assert_eq!(
@@ -186,6 +190,22 @@ fn a_session_keeps_its_temporary_rows_and_its_prepared_requests() {
             assert_eq!(repeated.unwrap_err().number(), 2803);
         }
     }
+}
+
+#[test]
+fn an_open_cursor_reads_on_from_amps_that_have_gone() {
+    let database = database(6, AMPLE_MEMORY);
+    let mut session = database.session();
+    create(&mut session, 60_000);
+    let Some(Reply::Rows(mut cursor)) = session.start_text("SELECT u, s FROM t").unwrap().pop() else {
+        panic!("no rows")
+    };
+    session.finish().unwrap();
+    resize(&database, 2).unwrap();
+    database.compact().unwrap();
+    database.checkpoint().unwrap();
+    let chunks = std::iter::from_fn(|| session.fetch(&mut cursor).unwrap());
+    assert_eq!(chunks.map(|chunk| chunk[0].len()).sum::<usize>(), 60_000);
 }
 
 fn open(disk: &MemoryDisk, manual_maintenance: bool) -> Result<Database> {
