@@ -72,6 +72,8 @@ impl Store {
             Err(error) if error.code() == Code::Restarted && !epoch.is_closed.load(Ordering::SeqCst) => {
                 Err(restarted())
             }
+            // It was too large to be sent.
+            Err(error) if error.code() == Code::Limit => Err(error),
             Err(_) => {
                 self.doubt(epoch);
                 Err(Error::new(

@@ -16,6 +16,7 @@ mod plans;
 mod prepared;
 mod published_hashes;
 mod queries;
+mod replicas;
 mod rights;
 mod scripts;
 mod selects;
