@@ -32,7 +32,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rowhash_amp::{Amp, Disk, DiskLock, Log, TransactionId, envelope};
-use rowhash_core::{AmpMap, Code, Error, NodeId, Result, TableDef};
+use rowhash_core::{AmpMap, Code, Error, NodeId, Result};
 use serde::{Deserialize, Serialize};
 
 pub use self::claim::{Claim, Demand};

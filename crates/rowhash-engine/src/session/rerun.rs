@@ -3,6 +3,7 @@
 //! That is so if nothing came before it in its transaction and nothing of it has committed. A server passes on
 //! activity counts before it finishes a request, and may add statements to one that is open. Those are kept in a
 //! *journal*, which is run again first and must give the same counts. Rows that have been passed on end that.
+//! A start computes the first rows, so no later fetch can fail unseen.
 //!
 //! Invariant: the client has been told only what the run that commits has also given.
 
@@ -23,8 +24,7 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// All that the open request has done, outside an explicit transaction.
 pub(super) struct Journal {
-    /// As they were before it.
-    settings: Arc<SessionState>,
+    start: Place,
     entries: Vec<(Box<str>, Vec<Parameter>, Vec<Activity>)>,
     bytes: usize,
 }
@@ -43,13 +43,8 @@ impl Session {
     pub(crate) fn rerunning<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let is_blank = self.is_blank();
         // Most requests begin from nothing, to which a failure returns by itself.
-        let place = (self.depth > 0 || self.open.is_some()).then(|| Place {
-            depth: self.depth,
-            is_drivers: self.is_drivers,
-            open: self.open.clone(),
-            settings: self.context.session.clone(),
-        });
-        let (journal, commits, had_failed) = (self.journal.take(), self.commits, self.has_failed);
+        let place = (is_blank && (self.in_transaction() || self.open.is_some())).then(|| self.place());
+        let (journal, commits) = (self.journal.take(), self.commits);
         let mut outcome = work(self);
         let (mut reruns, mut first) = (0, None);
         while outcome.as_ref().is_err_and(|error| error.code() == Code::Restarted)
@@ -62,15 +57,8 @@ impl Session {
             std::thread::sleep(POLL * reruns.min(20));
             let (depth, is_drivers) = (self.depth, self.is_drivers);
             (self.depth, self.has_failed) = (0, false);
-            let restored = match (&journal, &place) {
-                (Some(journal), _) => self.replay(journal),
-                (None, Some(place)) if !had_failed => {
-                    (self.depth, self.is_drivers) = (place.depth, place.is_drivers);
-                    (self.open, self.context.session) = (place.open.clone(), place.settings.clone());
-                    Ok(true)
-                }
-                (None, _) => Ok(true),
-            };
+            place.iter().for_each(|place| self.return_to(place));
+            let restored = journal.as_ref().map_or(Ok(true), |journal| self.replay(journal));
             match (restored, outcome) {
                 (Ok(true), _) => outcome = work(self),
                 (Err(error), _) if error.code() == Code::Restarted => outcome = Err(error),
@@ -96,10 +84,11 @@ impl Session {
     ) -> Result<Vec<Reply>> {
         let Some(text) = text else { return self.rerunning(start) };
         let commits = self.commits;
-        let settings = (self.is_blank() && self.open.is_none()).then(|| self.context.session.clone());
+        let place = (self.is_blank() && self.depth == 0).then(|| self.place());
         let replies = self.rerunning(start)?;
-        let new = || Some(Journal { settings: settings?, entries: Vec::new(), bytes: 0 });
-        let journal = self.journal.take().or_else(new).filter(|_| self.depth == 0 && self.commits == commits);
+        let is_undoable = self.depth == 0 && self.commits == commits;
+        let new = || Some(Journal { start: place?, entries: Vec::new(), bytes: 0 });
+        let journal = self.journal.take().or_else(new).filter(|_| is_undoable);
         if let Some((mut journal, activities)) = journal.zip(activities(&replies)) {
             journal.bytes += text.len() + parameters.iter().map(Parameter::bytes).sum::<usize>();
             if journal.bytes <= JOURNAL_BYTES_MAX {
@@ -108,6 +97,16 @@ impl Session {
             }
         }
         Ok(replies)
+    }
+
+    fn place(&self) -> Place {
+        let (open, settings) = (self.open.clone(), self.context.session.clone());
+        Place { depth: self.depth, is_drivers: self.is_drivers, open, settings }
+    }
+
+    fn return_to(&mut self, place: &Place) {
+        (self.depth, self.is_drivers) = (place.depth, place.is_drivers);
+        (self.open, self.context.session) = (place.open.clone(), place.settings.clone());
     }
 
     /// Whether the session has no transaction that a rollback would take anything from.
@@ -119,7 +118,7 @@ impl Session {
     /// Says whether every statement did as it had before.
     fn replay(&mut self, journal: &Journal) -> Result<bool> {
         let commands = std::mem::take(&mut self.commands);
-        self.context.session = journal.settings.clone();
+        self.return_to(&journal.start);
         for (text, parameters, before) in &journal.entries {
             let mut request = self.prepare(text)?;
             if activities(&self.start_once(&mut request, parameters)?).as_ref() != Some(before) {

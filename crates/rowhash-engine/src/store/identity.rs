@@ -18,6 +18,8 @@ use crate::lock;
 use crate::transaction::clock;
 
 const AHEAD_MIN: u64 = 32;
+/// In a cluster, where what one node has reserved is a gap in the values of the others.
+const AHEAD_SHARED_MAX: u64 = 100_000;
 
 /// In a cluster a transaction's id is a *tick* and then its node. Ticks follow the clock, so that the youngest
 /// in a deadlock is found across nodes, but only ever ascend.
@@ -59,7 +61,8 @@ impl Store {
         }
         let recent = recent.saturating_add(wanted);
         if drawn.saturating_add(wanted) > reserved {
-            let count = wanted.saturating_add(recent.max(AHEAD_MIN));
+            let ahead_max = if self.is_member() { AHEAD_SHARED_MAX } else { u64::MAX };
+            let count = wanted.saturating_add(recent.clamp(AHEAD_MIN, ahead_max));
             drawn = self.submit(Action::Reserve { counter, drawn, reserved, count }, &|| Ok(()))?;
             reserved = drawn.saturating_add(count);
         }

@@ -249,7 +249,9 @@ fn a_new_epoch_is_seen_only_by_a_client_that_has_been_told_something() {
     trio.assert_all(2);
 
     // As a server runs a batch: its counts have been passed on, and are the same the second time.
-    start(&mut session, &add_one());
+    let mut request = session.prepare(&add_one()).unwrap();
+    session.describe(&mut request, &[]).unwrap();
+    session.start(&mut request, &[]).unwrap();
     trio.log().restart_epoch();
     start(&mut session, &add_one());
     upset();
