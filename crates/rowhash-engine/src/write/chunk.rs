@@ -1,5 +1,6 @@
 //! Rows with their row hashes: the unit that the writer passes around.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,12 +34,19 @@ pub fn fixed_bytes(rows: usize, columns: usize) -> usize {
     rows * (4 + 9 * columns)
 }
 
+pub fn hashes_of<'a>(mut chunks: impl ExactSizeIterator<Item = &'a Chunk>) -> Cow<'a, [u32]> {
+    match chunks.len() {
+        1 => chunks.next().map_or(&[][..], |only| &only.hashes).into(),
+        _ => chunks.flat_map(|chunk| &chunk.hashes).copied().collect(),
+    }
+}
+
 impl Chunk {
     pub fn concat(table: &TableDef, chunks: &[Arc<Self>]) -> Self {
         let layouts = table.columns.iter().map(|column| column.data_type.layout()).enumerate();
         let column =
             |(at, layout): (usize, _)| VectorBuilder::concat(layout, chunks.iter().map(|it| &it.columns[at]));
-        let hashes = chunks.iter().flat_map(|chunk| &chunk.hashes).copied().collect();
+        let hashes = hashes_of(chunks.iter().map(Arc::as_ref)).into();
         Self { hashes, columns: layouts.map(column).collect() }
     }
 

@@ -10,7 +10,7 @@ use rowhash_core::{AmpId, HashRange, LockMode, Result, RowHash, Rows, TableDef, 
 use rowhash_plan::Modify;
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, hashes_of};
 use super::courier::{Courier, Effect, Errand, Site};
 use super::unique::{Duplicates, Uniqueness};
 use super::{Constraints, reference};
@@ -66,7 +66,7 @@ impl Request for Fetch {
     }
 }
 
-/// Checks and inserts rows. `lock` is given their hashes, an AMP's at a time.
+/// Checks and inserts rows. `lock` is given their hashes, in the order to lock them.
 pub fn insert(
     transaction: &Transaction,
     constraints: &Constraints,
@@ -77,7 +77,7 @@ pub fn insert(
     let (table, mut loaded) = (&constraints.table, Loaded::default());
     let sorted = constraints.admit(columns)?.sort(&transaction.amp_map().of(table));
     let chunks: Vec<_> = sorted.into_iter().map(|(amp, chunk)| (amp, Arc::new(chunk))).collect();
-    chunks.iter().try_for_each(|(_, chunk)| lock(&chunk.hashes))?;
+    lock(&hashes_of(chunks.iter().map(|(_, chunk)| &**chunk)))?;
 
     let mut stored = Vec::new();
     let inserts = chunks.iter().map(|(amp, chunk)| (*amp, Insert { rows: chunk.clone(), duplicates }));

@@ -15,7 +15,7 @@ use rowhash_amp::{Change, LiveSegment, Segment};
 use rowhash_core::{AmpId, Code, Error, LockMode, Result, Rows, TableDef, Vector, simd};
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, hashes_of};
 use super::courier::{Courier, Effect, Errand, Site};
 use super::held::Held;
 use super::pages::{self, PAGE_ROWS_MAX, Pages, ROW_HASH, hash_column};
@@ -114,7 +114,7 @@ impl<'a> Removal<'a> {
                     lock(waiting).extend(sorted.iter().map(|(amp, _)| *amp));
                     courier.send_each(sorted.into_iter().map(|(amp, it)| (amp, Doom(it))), count)?;
                 } else {
-                    sorted.iter().try_for_each(|(_, entries)| index.lock(transaction, &entries.hashes))?;
+                    index.lock(transaction, &hashes_of(sorted.iter().map(|(_, entries)| entries)))?;
                     courier.send_each(sorted.into_iter().map(|(amp, it)| (amp, Discard(Some(it)))), count)?;
                 }
                 if found != rows.len() {
