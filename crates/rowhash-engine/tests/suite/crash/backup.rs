@@ -123,7 +123,7 @@ fn dbc_keeps_its_password_and_gets_the_old_one_only_if_it_has_none() {
     guarded.set_password("dbc", "new").unwrap();
     let own = guarded.verifier("dbc");
     run(&old, "BACKUP TO", folder.path()).unwrap();
-    [&guarded, &bare].map(|new| run(new, "RESTORE FROM", folder.path()).unwrap());
+    [&guarded, &bare].into_iter().for_each(|new| run(new, "RESTORE FROM", folder.path()).unwrap());
     assert_eq!([guarded.verifier("dbc"), bare.verifier("dbc")], [own, old.verifier("dbc")]);
 }
 
