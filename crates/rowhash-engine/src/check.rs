@@ -215,9 +215,9 @@ fn digest(
 
 #[cfg(test)]
 mod tests {
-    use rowhash_amp::Change;
+    use rowhash_amp::{Change, Delta, Parcel};
     use rowhash_core::hash::RowHasher;
-    use rowhash_core::{Code, DataType, RowHash};
+    use rowhash_core::{Code, DataType, HashRange, Layout, RowHash, Value};
 
     use super::*;
     use crate::Options;
@@ -259,6 +259,29 @@ mod tests {
         assert_eq!(database.session().execute("DELETE t WHERE k = 1").unwrap_err().code(), Code::Damaged);
         database.session().execute("DROP INDEX (u) ON t; CREATE UNIQUE INDEX (u) ON t").unwrap();
         assert!(database.check().unwrap().faults.is_empty());
+    }
+
+    #[test]
+    fn a_repeated_row_id_is_found_and_a_digest_follows_the_exact_values() {
+        let database = Database::temporary(&Options { amps: Some(1), ..Options::default() }).unwrap();
+        let digest_after = |request: &str| {
+            database.session().execute(request).unwrap();
+            database.check().unwrap().copies[0].tables[0].digest.unwrap()
+        };
+        let first =
+            digest_after("CREATE MULTISET TABLE t (k INTEGER, v VARCHAR(9)); INSERT INTO t VALUES (1, 'a')");
+        assert_eq!(digest_after("INSERT INTO t VALUES (1, 'b'); DELETE t WHERE v = 'b'"), first);
+
+        let (store, table) = (database.store(), database.table("t").unwrap());
+        let (epoch, transaction) = (store.epoch(), store.next_transaction());
+        let amp = epoch.amp(AmpId(0));
+        let mut row = Parcel::of_range(&table, &amp.read(None, table.id), HashRange::ALL, None).unwrap();
+        let print = fingerprint::of_stored_rows(&row);
+        row.columns[1] = Vector::repeat(&Value::Text(b"A ".into()), Layout::Text, 1);
+        assert_ne!(fingerprint::of_stored_rows(&row), print);
+        amp.import(transaction, &table, Delta::Insert(row)).unwrap();
+        amp.commit_alone(transaction).unwrap();
+        assert!(database.check().unwrap().faults[0].to_string().contains("repeats a row ID"));
     }
 
     #[test]

@@ -244,3 +244,18 @@ fn a_backup_beside_transfers_is_of_one_moment() {
     };
     bank::contend(&old, 3, work, || ());
 }
+
+#[test]
+fn a_table_of_many_pieces_restores_with_less_memory_than_it_takes() {
+    let (old, new, folder) = (database(1, AMPLE_MEMORY), database(3, 4 * TINY_MEMORY), tempdir().unwrap());
+    let request = "CREATE MULTISET TABLE t (k INTEGER, n INTEGER, note VARCHAR(1000));
+        INSERT INTO t SELECT day_of_calendar MOD 2, day_of_calendar, RPAD(TRIM(day_of_calendar), 700, 'x')
+        FROM Sys_Calendar.CALENDAR WHERE day_of_calendar <= 30000;
+        DELETE t WHERE n MOD 3 = 0";
+    old.session().execute(request).unwrap();
+    run(&old, "BACKUP TO", folder.path()).unwrap();
+    run(&new, "RESTORE FROM", folder.path()).unwrap();
+    let sound =
+        "SELECT COUNT(*), SUM(CAST(n AS BIGINT)) FROM t WHERE note = RPAD(TRIM(n), 700, 'x') AND k = n MOD 2";
+    assert_eq!(query(&mut new.session(), sound), ["20000|300000000"]);
+}
