@@ -52,10 +52,11 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// Another attempt at one target adds to the last.
-    pub fn begin(&mut self, goal: &Goal) {
-        let is_resumed = self.goal.replace(goal.clone()).as_ref() == Some(goal) && goal.run().is_some();
-        let before = std::mem::take(&mut self.moved);
+    /// Another attempt at the same thing adds to the last.
+    pub fn begin(&mut self, goal: &Goal, started: i64) {
+        let is_same = self.goal.replace(goal.clone()).as_ref() == Some(goal);
+        let is_resumed = is_same && (goal.run().is_some() || self.moved.started == started);
+        let before = std::mem::replace(&mut self.moved, Moved { started, ..Moved::default() });
         for (tally, before) in
             [(&mut self.moved.primary, before.primary), (&mut self.moved.fallback, before.fallback)]
         {

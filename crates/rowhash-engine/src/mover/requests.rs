@@ -21,6 +21,8 @@ crate::remote::requests!(Mover: Begin, Round, Compare, Deliver, Seal, End, Repor
 pub struct Begin {
     pub job: TransactionId,
     pub goal: Goal,
+    /// When the warden took it up.
+    pub started: i64,
 }
 
 impl Request for Begin {
@@ -30,7 +32,7 @@ impl Request for Begin {
     fn serve(self, visit: &Visit) -> Result<Self::Reply> {
         let (store, mover) = (visit.database.store(), visit.database.mover());
         let job = mover.begin_job(Job::new(store, &visit.epoch, self.job, self.goal)?)?;
-        lock(&mover.counts).begin(&job.goal);
+        lock(&mover.counts).begin(&job.goal, self.started);
         job.stocked(store)
     }
 }

@@ -162,8 +162,8 @@ struct Attempt<'a> {
 
 impl Attempt<'_> {
     fn reach(&self, transaction: Transaction) -> Result<()> {
-        let (job, goal) = (self.job, &self.status.goal);
-        let begins = self.nodes.iter().map(|&node| (node, Begin { job, goal: goal.clone() }));
+        let (job, goal, started) = (self.job, &self.status.goal, self.status.started);
+        let begins = self.nodes.iter().map(|&node| (node, Begin { job, goal: goal.clone(), started }));
         let stocked = BTreeSet::from_iter(transaction.ask_all(begins.collect())?.into_iter().flatten());
         let round = |rows_max| {
             let rows = self.ask_each(|| Round { job, stocked: stocked.clone(), rows_max })?;

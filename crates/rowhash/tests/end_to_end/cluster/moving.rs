@@ -125,26 +125,28 @@ fn a_node_gets_only_what_it_missed_and_an_empty_replacement_gets_everything() {
 fn a_reconfiguration_outlasts_its_leader_and_a_dead_node_can_be_dropped() {
     let mut cluster = Cluster::start(&[1, 1, 1]);
     fill(&cluster, "t", "");
+    fill(&cluster, "n", ", NO FALLBACK");
     cluster.add(1);
+    let leader = number(&cluster, 0, "SELECT NodeNo - 1 FROM DBC.NodesV WHERE IsLeader = 'Y'") as usize;
+    let other = (leader + 1) % cluster.len();
     // An open transaction holds the switch off until the leader is dead.
-    let (mut holder, mut operator) = (cluster.connect(3), cluster.connect(3));
+    let (mut holder, mut operator) = (cluster.connect(other), cluster.connect(other));
     holder.execute("BT; UPDATE t SET v = 0 WHERE k = 1").unwrap();
-    let leader = number(&cluster, 3, "SELECT NodeNo - 1 FROM DBC.NodesV WHERE IsLeader = 'Y'") as usize;
     let status =
         "SELECT COUNT(*) FROM DBC.ReconfigStatusV WHERE Kind = 'Reconfiguration' AND WaitingFor LIKE";
     thread::scope(|scope| {
         let waiter = scope.spawn(|| operator.execute("ALTER SYSTEM RECONFIGURE").map(|_| ()));
-        await_one(&cluster, 3, &format!("{status} 'open transactions%'"));
+        await_one(&cluster, other, &format!("{status} 'open transactions%'"));
         cluster.kill(leader);
-        await_one(&cluster, 3, &format!("{status} 'node {} %down'", leader + 1));
+        await_one(&cluster, other, &format!("{status} 'node {} %down'", leader + 1));
         drop(holder);
-        cluster.sql(3, "UPDATE t SET v = 2 WHERE k <= 10");
+        cluster.sql(other, "UPDATE t SET v = 2 WHERE k <= 10");
         cluster.restart(leader);
         waiter.join().unwrap().unwrap();
     });
     let total = [format!("{ROWS}|{}", ROWS + 10)];
     assert_eq!(cluster.sql(3, "SELECT COUNT(*), SUM(v) FROM t"), total);
-    assert_eq!(cluster.sql(3, "SELECT HASHAMP()"), ["3"]);
+    assert_eq!(cluster.sql(3, "SELECT HASHAMP(), COUNT(*) FROM n"), [format!("3|{ROWS}")]);
 
     cluster.kill(1);
     await_down(&cluster, 3);
@@ -152,5 +154,6 @@ fn a_reconfiguration_outlasts_its_leader_and_a_dead_node_can_be_dropped() {
     cluster.sql(3, "ALTER SYSTEM RECONFIGURE WITHOUT NODE 2");
     assert_eq!(cluster.sql(3, "SELECT COUNT(*), SUM(v) FROM t"), total);
     assert_eq!(number(&cluster, 3, "SELECT COUNT(*) FROM DBC.NodesV"), 3);
+    assert_eq!(cluster.connect(3).execute("SELECT COUNT(*) FROM n").unwrap_err().number(), 9921);
     check(cluster, &[0, 2, 3]);
 }
