@@ -186,11 +186,24 @@ impl Trial<'_> {
         lines(&mut connect(&self.cluster.url(node)).ok()?, request).ok()
     }
 
+    /// Every node is killed at once. Each must be sound, and the two copies of each AMP equal.
     fn check_directories(&mut self) {
+        // A node has applied every earlier commit once it has answered for a later one.
+        self.cluster.sql(0, "CREATE TABLE closing (id INTEGER)");
         (0..self.members).for_each(|node| self.cluster.freeze(node));
         (0..self.members).for_each(|node| self.cluster.kill(node));
+        let mut of_amps = BTreeMap::<_, Vec<_>>::new();
         for node in 0..self.members {
-            self.cluster.check(node, &[]).succeeded();
+            let report = self.cluster.check(node, &["--format", "json"]).succeeded().stdout;
+            let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+            for copy in report["copies"].as_array().unwrap() {
+                assert_eq!(copy["standing"], "in service");
+                of_amps.entry(copy["amp"].as_u64().unwrap()).or_default().push(copy["tables"].clone());
+            }
+        }
+        assert_eq!(of_amps.len(), self.members * 2);
+        for (amp, copies) in of_amps {
+            assert!(matches!(&copies[..], [one, other] if one == other), "AMP {amp}: {copies:#?}");
         }
     }
 }
