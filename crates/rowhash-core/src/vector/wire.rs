@@ -104,7 +104,7 @@ fn put_flags(out: &mut Vec<u8>, flags: &[bool]) {
 
 fn take_flags(bytes: &mut &[u8]) -> Option<Vec<bool>> {
     let len = take_len(bytes)?;
-    let spread = |byte: u8| (u64::from(byte) * 0x0101_0101_0101_0101 & 0x8040_2010_0804_0201).to_le_bytes();
+    let spread = |byte: u8| ((u64::from(byte) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201).to_le_bytes();
     Some(simd::map(&simd::map(bytes.split_off(..len.div_ceil(8))?, spread).as_flattened()[..len], |bit| {
         bit != 0
     }))

@@ -79,7 +79,7 @@ pub enum Command {
     /// Load CSV, TSV or Parquet files into a table, all or nothing
     Load(Load),
     /// Serve a database to PostgreSQL's clients
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Verify every stored file and row of a database, or of a stopped node
     Check(Check),
     /// Write a backup to a new folder, while the database stays in use
