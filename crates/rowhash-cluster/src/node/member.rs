@@ -142,7 +142,9 @@ impl Member {
             Request::Probe => Vec::new(),
             Request::Greet(node) => encode(&self.as_leader(|| {
                 self.hasten();
-                Ok(self.replica.topology().nodes.contains_key(&node))
+                // A dropped node must run until its vote has passed to another.
+                Ok(self.replica.topology().nodes.contains_key(&node)
+                    || self.consensus.roll().nodes.contains(&node))
             })?),
         })
     }

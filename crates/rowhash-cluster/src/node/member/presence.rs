@@ -69,7 +69,7 @@ impl Member {
             return;
         }
         match self.replica.topology().nodes.get(&self.seat.node) {
-            None => _ = self.dropped.set(Instant::now()),
+            None => _ = self.look_for_leader(None),
             Some(node) if !node.is_up && self.may_start() => {
                 let patience = within(START_TIMEOUT);
                 // The next round tries again.
@@ -149,7 +149,7 @@ impl Member {
         let is_member = match whom {
             Whom::Node(node) if node == own => {
                 self.hasten();
-                Ok(self.replica.topology().nodes.contains_key(&own))
+                Ok(true)
             }
             _ => ask_leader(&self.post, whom, Topic::Membership, &Request::Greet(own), GREET_TIMEOUT),
         };
