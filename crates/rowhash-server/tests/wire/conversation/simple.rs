@@ -24,6 +24,26 @@ fn each_statement_has_its_tag() {
 }
 
 #[test]
+fn a_statement_about_the_system_runs_in_a_drivers_transaction_until_that_has_done_something() {
+    let ((served, mut raw), folder) = (with_table(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("copy").display().to_string();
+    raw.says("BEGIN", "C(BEGIN) Z(T)");
+    raw.says("ALTER SYSTEM RECONFIGURE AMPS 3", "C(ALTER SYSTEM) Z(T)");
+    raw.says(&format!("BACKUP TO '{path}'"), "C(BACKUP) Z(T)");
+    raw.says(COUNT, &counted(3, 'T'));
+    raw.says("ALTER SYSTEM RECONFIGURE", "E(25001) Z(E)");
+    raw.says("ROLLBACK", "C(ROLLBACK) Z(I)");
+    raw.says("INSERT t (4, 'd'); ALTER SYSTEM RECONFIGURE", "C(INSERT 0 1) E(25001) Z(I)");
+    raw.says("ALTER SYSTEM RECONFIGURE WITHOUT NODE 2", "E(55000) Z(I)");
+    raw.says("DROP TABLE t", "C(DROP TABLE) Z(I)");
+    // This client describes a statement before it runs it, and that opens a transaction too.
+    served.client().execute(&format!("RESTORE FROM '{path}'"), &[]).unwrap();
+    raw.says(COUNT, &counted(3, 'I'));
+    let last = "SELECT TOP 1 NumOfActiveAMPs AS n FROM DBC.QryLogV ORDER BY QueryID DESC";
+    raw.says(last, "T(n) D(3) C(SELECT 1) Z(I)");
+}
+
+#[test]
 fn the_statements_of_a_query_commit_together_or_not_at_all() {
     let (_served, mut raw) = with_table();
     raw.says("INSERT t (4, ';'); SEL v FROM t WHERE k = 4", "C(INSERT 0 1) T(v) D(;) C(SELECT 1) Z(I)");
