@@ -77,7 +77,8 @@ fn a_local_join_sends_only_its_answer_and_any_node_gives_the_same() {
     let total = [format!("{ROWS}|{}", ROWS * (ROWS + 1) / 2)];
     for node in 0..cluster.len() {
         let mut session = cluster.connect(node);
-        let mut sql = |request: &str| lines(&mut session, request).unwrap();
+        let mut sql =
+            |request: &str| lines(&mut session, request).unwrap_or_else(|error| panic!("{request}: {error}"));
         assert_eq!((sql(&local), sql(&moving)), (total.to_vec(), total.to_vec()));
         assert_eq!(
             sql("SELECT k FROM t ORDER BY v"),
@@ -150,11 +151,13 @@ fn a_node_that_is_lost_in_mid_query_gives_an_error_and_never_part_of_an_answer()
     cluster.sql(0, "CREATE TABLE bare, NO FALLBACK AS (SELECT * FROM t) WITH DATA PRIMARY INDEX (k)");
     let count = format!("SELECT COUNT(*) {ENDLESS}");
 
-    // Inside a transaction the request is not run again.
+    // In a transaction that has read something, the request is not run again.
     let mut session = cluster.connect(0);
+    lines(&mut session, "BT; SELECT COUNT(*) FROM t").unwrap();
+    await_rest(&cluster, 2);
     let query = thread::spawn({
         let count = count.clone();
-        move || lines(&mut session, "BT").and_then(|_| lines(&mut session, &count))
+        move || lines(&mut session, &count)
     });
     await_work(&cluster, 2);
     cluster.freeze(2);
