@@ -4,6 +4,7 @@
 mod address;
 pub mod browse;
 pub mod calendar;
+pub mod clustering;
 mod code;
 pub mod collation;
 mod error;
@@ -25,6 +26,7 @@ mod value;
 pub mod vector;
 
 pub use address::RowAddress;
+pub use clustering::Clustering;
 pub use code::Code;
 pub use collation::Collation;
 pub use error::{Error, Result};

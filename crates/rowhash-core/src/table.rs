@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::object::{DBC, Notes};
-use crate::{Bounds, Collation, DataType, Sparse, Value};
+use crate::{Bounds, Clustering, Collation, DataType, Sparse, Value};
 
 /// Names a table for life; a dropped table's id is not used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct TableDef {
     /// How many subtables it has ever had, so that none takes the id of an earlier one.
     pub subtables_made: u32,
     pub partitioning: Vec<PartitionLevel>,
+    /// What divides each AMP's rows into bands. PARTITION BY implies it.
+    pub clustering: Option<Clustering>,
     pub checks: Vec<Check>,
     pub references: Vec<Reference>,
     /// `None` if its rows are on all AMPs.
@@ -290,6 +292,7 @@ impl TableDef {
             indexes: Vec::new(),
             subtables_made: 0,
             partitioning: Vec::new(),
+            clustering: None,
             checks: Vec::new(),
             references: Vec::new(),
             sparse: None,
