@@ -185,13 +185,7 @@ impl Database {
 
     /// Turns a failure to reach a node into the end of the epoch, for which it waits. The node is either fenced,
     /// or it answers again, and then nobody knows what became of the request.
-    pub(crate) fn explain_failure(
-        &self,
-        epoch: &Arc<Epoch>,
-        node: NodeId,
-        error: Error,
-        patience: Patience,
-    ) -> Error {
+    fn explain_failure(&self, epoch: &Arc<Epoch>, node: NodeId, error: Error, patience: Patience) -> Error {
         if error.code() != Code::NodeUnreachable || node == epoch.node {
             return error;
         }

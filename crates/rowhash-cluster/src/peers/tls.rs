@@ -51,6 +51,7 @@ impl Keys {
         let key = KeyPair::generate_for(&PKCS_ED25519)?;
         let chain = vec![CertificateParams::new([NAME.into()])?.signed_by(&key, &authority)?.der().clone()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
         let (roots, provider) = (Arc::new(roots), Arc::new(rustls::crypto::ring::default_provider()));
 
         let verifier =

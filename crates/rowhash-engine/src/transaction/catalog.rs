@@ -8,7 +8,6 @@ mod discreet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rowhash_amp::Shard;
 use rowhash_core::object::{DBC, DatabaseDef, MapDef, SYS_CALENDAR};
 use rowhash_core::rights::{Grant, Id, Membership, Rights, RoleDef};
 use rowhash_core::{AmpMap, Code, Error, Lifetime, Result, TableDef, TableId, TableStats, Vector};
@@ -142,11 +141,6 @@ impl Transaction {
                     .hint("Rows are loaded only into a table."))
             }
         }
-    }
-
-    /// Each AMP's shard in turn.
-    pub fn shards(&self, table: TableId) -> Vec<Shard> {
-        self.amp_map().amps().map(|amp| self.shard(table, amp)).collect()
     }
 }
 

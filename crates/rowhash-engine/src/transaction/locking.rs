@@ -74,7 +74,7 @@ impl Transaction {
         self.lock_hashes(table, hashes, self.demand(LockMode::Read, self.has_nowait(), &table.name))
     }
 
-    /// As [`Self::lock_rows`] and then [`Self::ask`], in one round trip, for hashes that are all on `node`. The
+    /// As [`Self::lock_rows`] and then [`Self::ask_all`], in one round trip, for hashes that are all on `node`. The
     /// request must begin with [`Claim::take`], and change nothing.
     pub fn ask_locked<R: Request>(
         &self,

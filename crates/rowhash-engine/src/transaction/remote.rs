@@ -58,12 +58,8 @@ impl Transaction {
         lock(&self.far).enlisted.insert(node);
     }
 
-    /// Makes a request, and enlists the node. If that cannot be reached, this waits for the epoch to end and fails
-    /// with [`Code::Restarted`].
-    pub fn ask<R: Request>(&self, node: NodeId, request: R) -> Result<R::Reply> {
-        Ok(self.ask_all(vec![(node, request)])?.remove(0))
-    }
-
+    /// Makes the requests, and enlists their nodes. If one cannot be reached, this waits for the epoch to end and
+    /// fails with [`Code::Restarted`].
     pub fn ask_all<R: Request>(&self, requests: Vec<(NodeId, R)>) -> Result<Vec<R::Reply>> {
         self.ask_with(requests, &|| self.context.watch.interrupt.check())
     }
@@ -77,12 +73,6 @@ impl Transaction {
         lock(&self.far).enlisted.extend(requests.iter().map(|(node, _)| *node));
         let replies = self.database.demand_all(&self.epoch, requests, patience);
         replies.inspect_err(|_| lock(&self.far).has_stragglers = true)
-    }
-
-    /// As [`crate::Database::explain_failure`].
-    pub fn explain_failure(&self, node: NodeId, error: Error) -> Error {
-        lock(&self.far).has_stragglers = true;
-        self.database.explain_failure(&self.epoch, node, error, &|| self.context.watch.interrupt.check())
     }
 
     /// Has every node keep its rows of these tables, or of all, as of one moment and with this transaction's

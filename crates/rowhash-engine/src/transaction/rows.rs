@@ -18,11 +18,16 @@ impl Transaction {
     }
 
     /// One AMP's rows of a table, with this transaction's changes. Lock them first.
-    pub fn shard(&self, table: TableId, amp: AmpId) -> Shard {
-        match self.context.workspace.amp_with(table, amp) {
-            Some(own) => own.read(Some(self.id), table),
-            None => self.epoch.amp(amp).read(Some(self.id), table),
+    pub fn shard(&self, table: &TableDef, amp: AmpId) -> Shard {
+        match table.lifetime {
+            Lifetime::Permanent => self.epoch.amp(amp).read(Some(self.id), table.id),
+            _ => self.temporary_shard(table.id, amp).unwrap_or_default(),
         }
+    }
+
+    /// `None` unless the session has put rows in it.
+    pub(super) fn temporary_shard(&self, table: TableId, amp: AmpId) -> Option<Shard> {
+        Some(self.context.workspace.amp_with(table, amp)?.read(Some(self.id), table))
     }
 
     /// The AMP must be on this node, and the rows that change locked for WRITE. New segments come from

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rowhash_amp::{AmpHandle, LiveSegment, Shard, TransactionId};
+use rowhash_amp::{LiveSegment, Shard, TransactionId};
 use rowhash_core::{AmpId, LockMode, NodeId, Result, RowHash, TableDef, TableId};
 use rowhash_exec::{Sink, Storage, Wave};
 use rowhash_plan::steps::{Relation, Step};
@@ -116,10 +116,6 @@ impl Transaction {
     /// Runs `work` on the database's threads. It must not wait for a lock.
     pub fn on_workers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         self.database.run_for(&self.context.watch, work)
-    }
-
-    fn temporary_shard(&self, table: TableId, amp: AmpId) -> Option<Shard> {
-        Some(self.context.workspace.amp_with(table, amp)?.read(Some(self.id), table))
     }
 
     fn pin_far(&self, far: BTreeMap<NodeId, Vec<Place>>, timing: Timing) -> Result<Arc<Booking>> {

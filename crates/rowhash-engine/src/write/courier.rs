@@ -178,7 +178,7 @@ impl<'a> Courier<'a> {
 impl Site<'_> {
     pub fn shard(&self) -> Shard {
         match self.host {
-            Host::Own(courier) => courier.transaction.shard(self.table.id, self.amp),
+            Host::Own(courier) => courier.transaction.shard(self.table, self.amp),
             Host::Far(stay) => stay.guest.shard(self.table.id, self.amp),
         }
     }

@@ -32,7 +32,7 @@ pub fn look_up(
     let amp = transaction.amp_map().of(table).amp_of(RowHash(hash));
     let Some(node) = transaction.far_node(table, amp)? else {
         transaction.lock_row(table, hash, mode)?;
-        return Ok(Some((amp, transaction.shard(table.id, amp))));
+        return Ok(Some((amp, transaction.shard(table, amp))));
     };
     let fetch = |claim| Fetch { claim, table: table.clone(), amp, hash, wanted: wanted.map(Vec::from) };
     let Some(rows) = transaction.ask_locked(node, table, &[hash], mode, fetch)? else { return Ok(None) };
