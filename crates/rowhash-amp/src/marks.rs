@@ -63,7 +63,7 @@ impl DeleteMarks {
     }
 
     /// Marks `rows`, which ascend, in a segment of `len` rows.
-    pub(crate) fn of(len: usize, rows: &[u32]) -> Self {
+    pub fn of(len: usize, rows: &[u32]) -> Self {
         let mut pages = vec![None; len.div_ceil(PAGE_ROWS as usize)];
         let mut rest = rows;
         while let Some(first) = rest.first() {

@@ -49,6 +49,21 @@ impl LiveSegment {
         Ok(if overlaps { self.live_rows(self.segment.hashes()?.rows_in(range)) } else { Rows::all(0) })
     }
 
+    /// Its live rows with one hash, or with one row ID.
+    #[inline]
+    pub fn rows_of(&self, hash: u32, uniqueness: Option<i64>) -> Result<Rows> {
+        let range = HashRange { first: hash, last: hash };
+        if !self.segment.hash_range().overlaps(range) {
+            return Ok(Rows::all(0));
+        }
+        let rows = self.segment.hashes()?.rows_in(range);
+        let rows = match uniqueness {
+            Some(uniqueness) => self.segment.row_among(rows, uniqueness)?,
+            None => rows,
+        };
+        Ok(if rows.is_empty() { Rows::all(0) } else { self.live_rows(rows) })
+    }
+
     /// Its live rows from `start` on, as many as take about `bytes`, and the row at which the next piece
     /// starts. A piece has under twice `bytes`, or one row.
     pub fn piece(&self, table: &TableDef, start: u32, bytes: usize) -> Result<(Parcel, Option<u32>)> {

@@ -81,6 +81,12 @@ pub fn key_of(hash: u32) -> u32 {
     reduce(u64::from(hash.rotate_left(16)) * K_INVERSE)
 }
 
+/// The row hash that [`key_of`] gives this number for.
+#[inline(always)]
+pub fn of_key(key: u32) -> u32 {
+    scatter(key).rotate_left(16)
+}
+
 fn is_residue(bounds: Bounds) -> bool {
     bounds.min >= 0 && bounds.max < P as i64
 }

@@ -25,6 +25,14 @@ impl TableId {
     }
 }
 
+/// Among the positions of a table's columns, a BIGINT: the [number](crate::hash::key_of) that has the row's hash.
+/// Rows that are hashed on it therefore lie beside that row.
+pub const ROW_KEY: usize = usize::MAX - 1;
+/// The same for the uniqueness value, which tells the rows of one hash apart.
+pub const ROW_UNIQUENESS: usize = usize::MAX - 2;
+/// Together they name a row, through compaction and on every copy of its AMP.
+pub const ROW_ID: [usize; 2] = [ROW_KEY, ROW_UNIQUENESS];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableDef {
     pub id: TableId,
@@ -187,12 +195,25 @@ pub struct SecondaryIndex {
     pub origin: IndexOrigin,
     /// Positions in [`TableDef::columns`].
     pub columns: Vec<usize>,
-    /// Which of the table's subtables holds its entries. Only a unique index has one.
-    pub subtable: Option<u32>,
+    /// Which of the table's subtables holds its entries.
+    pub subtable: u32,
     pub unique: bool,
     /// INDEX ALL.
     pub all: bool,
     pub order: Option<IndexOrder>,
+}
+
+impl SecondaryIndex {
+    /// The positions in the table of an entry's columns.
+    pub fn entry_columns(&self) -> Vec<usize> {
+        [&self.columns[..], &ROW_ID].concat()
+    }
+}
+
+/// The row hash of a table that is locked for an entry of its unique index. The index's number changes bits below the
+/// bucket, so that the lock is on the entry's own AMP but is not that of the row whose primary index has that value.
+pub fn entry_lock(hash: u32, index_number: u16) -> u32 {
+    hash ^ u32::from(index_number)
 }
 
 /// ORDER BY in a non-unique index, with a position in [`TableDef::columns`].
@@ -332,28 +353,42 @@ impl TableDef {
         self.columns.iter().enumerate().find_map(|(position, column)| Some((position, column.identity?)))
     }
 
-    /// Each index that has entries, and the hidden table that holds them. An entry is a row's indexed
-    /// values, on which it is hashed, and then that row's own row hash.
+    /// Each secondary index, and the hidden table that holds its entries.
     pub fn subtables(&self) -> impl Iterator<Item = (&SecondaryIndex, Self)> {
-        self.indexes.iter().filter_map(|index| {
-            let id = TableId(self.id.0 | u64::from(index.subtable?) << TableId::SUBTABLE_SHIFT);
-            let key = index.columns.iter().map(|&position| &self.columns[position]);
-            let key = key.map(|column| ColumnDef::new(&column.name, column.data_type));
-            let columns = key.chain([ColumnDef::new("ROWHASH", DataType::BigInt)]).collect();
-            let subtable = Self {
-                id,
-                database: self.database.clone(),
-                lifetime: self.lifetime,
-                sparse: self.sparse.clone(),
-                options: self.options.clone(),
-                primary_index: PrimaryIndex {
-                    name: index.name.clone(),
-                    ..PrimaryIndex::on((0..index.columns.len()).collect(), index.unique)
-                },
-                ..Self::new(&self.name, TableKind::Multiset, columns)
-            };
-            Some((index, subtable))
-        })
+        self.indexes.iter().map(|index| (index, self.subtable(index)))
+    }
+
+    pub fn subtable_id(&self, index: &SecondaryIndex) -> TableId {
+        TableId(self.id.0 | u64::from(index.subtable) << TableId::SUBTABLE_SHIFT)
+    }
+
+    /// An entry is a row's indexed values and then its [`ROW_ID`]. That of a unique index is hashed on the values,
+    /// and any other lies beside its row, in a band of like values.
+    pub fn subtable(&self, index: &SecondaryIndex) -> Self {
+        let key = index.columns.iter().map(|&position| &self.columns[position]);
+        let key = key.map(|column| ColumnDef::new(&column.name, column.data_type));
+        let row_id = ["ROWKEY", "UNIQUENESS"].map(|name| ColumnDef::new(name, DataType::BigInt));
+        let count = index.columns.len();
+        let hashed = if index.unique { (0..count).collect() } else { vec![count] };
+        let place = |column| index.columns.iter().position(|&own| own == column).expect("it is in the index");
+        let clustering = match index.order {
+            Some(IndexOrder::Values(column)) => Clustering::Values(place(column)),
+            Some(IndexOrder::Hash(column)) => Clustering::Hash(vec![place(column)]),
+            None => Clustering::Hash((0..count).collect()),
+        };
+        Self {
+            id: self.subtable_id(index),
+            clustering: (!index.unique).then_some(clustering),
+            database: self.database.clone(),
+            lifetime: self.lifetime,
+            sparse: self.sparse.clone(),
+            options: self.options.clone(),
+            primary_index: PrimaryIndex {
+                name: index.name.clone(),
+                ..PrimaryIndex::on(hashed, index.unique)
+            },
+            ..Self::new(&self.name, TableKind::Multiset, key.chain(row_id).collect())
+        }
     }
 
     /// The position of the column with this name, in any case.

@@ -12,15 +12,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rowhash_amp::{Amp, LiveSegment, Segment, Shard};
-use rowhash_core::{AmpId, Error, NodeId, Result, Rows, TableDef, TableId, Vector};
-use xxhash_rust::xxh3::xxh3_64;
+use rowhash_amp::{Amp, LiveSegment, Shard};
+use rowhash_core::vector::BATCH_ROWS;
+use rowhash_core::{AmpId, Error, NodeId, Result, TableDef, TableId};
 
 use self::part::{Duty, Part, read};
 use crate::snapshot::Snapshot;
 use crate::topology::{CopyId, Standing, Topology};
-use crate::write::index;
-use crate::{Database, fingerprint};
+use crate::{Database, fingerprint, write};
 
 /// What [`Database::check`] read and found.
 #[derive(Debug)]
@@ -70,8 +69,8 @@ struct Contents {
 
 impl Database {
     /// Reads every committed row on this node, verifying checksums, row hashes, row IDs and their order. In copies
-    /// that are in service it also verifies placement, NOT NULL, SET and unique indexes, and if those are of every
-    /// AMP, that each secondary index matches its table. It reads a snapshot and holds up no writer.
+    /// that are in service it also verifies placement, NOT NULL, SET and unique indexes, and that each
+    /// secondary index matches its table, if for a unique one they are of every AMP. It reads a snapshot and holds up no writer.
     pub fn check(&self) -> Result<Checked> {
         let store = self.store();
         let (topology, snapshot, contents) = self.contents();
@@ -169,47 +168,36 @@ fn known_tables(snapshot: &Snapshot) -> BTreeMap<TableId, (Arc<TableDef>, Option
     known
 }
 
-/// Compares a table with each of its subtables, if this node has all their rows. What cannot be read has a fault
-/// already.
+/// Compares a table with each of its subtables. Those of a unique index are on any AMP, so for them this node must
+/// have all the rows. What cannot be read has a fault already.
 fn index_faults(topology: &Topology, table: &TableDef, copies: &[(CheckedCopy, Contents)]) -> Vec<Error> {
-    if table.subtables().next().is_none() {
-        return Vec::new();
-    }
     let serving = copies
         .iter()
         .filter(|(copy, _)| copy.standing == IN_SERVICE && (copy.is_primary || table.has_fallback()));
     let serving = BTreeMap::from_iter(serving.map(|(copy, contents)| (copy.amp, contents)));
-    if !topology.layout.map.of(table).amps().all(|amp| serving.contains_key(&amp)) {
-        return Vec::new();
-    }
+    let is_whole = topology.layout.map.of(table).amps().all(|amp| serving.contains_key(&amp));
     let shards = |id| {
         Vec::from_iter(serving.values().filter_map(|contents| Some(contents.tables.get(&id)?.1.clone())))
     };
-    let faults = table.subtables().filter_map(|(index, subtable)| {
-        let wanted = digest(&subtable, &shards(table.id), |segment, rows| {
-            index::entries(&index.columns, segment, rows)
-        });
-        let stored = digest(&subtable, &shards(subtable.id), |segment, rows| {
-            read(segment, 0..subtable.columns.len(), rows)
-        });
-        (wanted.ok()? != stored.ok()?).then(|| index::mismatch(table, index.number))
+    let faults = table.indexes.iter().filter(|index| is_whole || !index.unique).filter_map(|index| {
+        let columns = index.entry_columns();
+        let wanted = digest(&shards(table.id), &columns);
+        let stored = digest(&shards(table.subtable_id(index)), &Vec::from_iter(0..columns.len()));
+        (wanted.ok()? != stored.ok()?).then(|| write::mismatch(table, Some(index.number)))
     });
     faults.collect()
 }
 
-/// A sum over the entries of all live rows, which does not depend on their order.
-fn digest(
-    subtable: &TableDef,
-    shards: &[Shard],
-    entries: impl Fn(&Segment, &Rows) -> Result<Vec<Vector>> + Sync,
-) -> Result<u128> {
-    let collations = subtable.columns.iter().map(|column| column.data_type.collation());
-    let of_rows = |live: &LiveSegment, rows: Rows| {
-        let prints = fingerprint::of_rows(entries(&live.segment, &rows)?.iter().zip(collations.clone()));
-        // Hashed again, so that two faults cannot cancel.
-        Ok(prints.into_iter().map(|print| u128::from(xxh3_64(&print.to_le_bytes()))).sum::<u128>())
+/// A sum over the exact values in these columns of all live rows, which does not depend on their order.
+fn digest(shards: &[Shard], columns: &[usize]) -> Result<u128> {
+    let of_batch = |live: &LiveSegment, start: usize| {
+        let rows = live.live_rows(start as u32..live.segment.len().min(start + BATCH_ROWS) as u32);
+        let prints = fingerprint::of_exact_rows(&read(&live.segment, columns.iter().copied(), &rows)?);
+        Ok(prints.into_iter().map(u128::from).sum::<u128>())
     };
-    let of_segment = |live| index::live_rows(live).map(|rows| of_rows(live, rows)).sum::<Result<u128>>();
+    let of_segment = |live: &LiveSegment| {
+        (0..live.segment.len()).step_by(BATCH_ROWS).map(|start| of_batch(live, start)).sum::<Result<u128>>()
+    };
     shards.par_iter().flat_map(|shard| shard.par_iter()).map(of_segment).sum()
 }
 
@@ -217,7 +205,7 @@ fn digest(
 mod tests {
     use rowhash_amp::{Change, Delta, Parcel};
     use rowhash_core::hash::RowHasher;
-    use rowhash_core::{Code, DataType, HashRange, Layout, RowHash, Value};
+    use rowhash_core::{Code, DataType, HashRange, Layout, RowHash, Value, Vector};
 
     use super::*;
     use crate::Options;
@@ -242,23 +230,33 @@ mod tests {
 
     #[test]
     fn an_index_that_does_not_match_its_table_is_found() {
-        let database = Database::temporary(&Options { amps: Some(1), ..Options::default() }).unwrap();
-        let request = "CREATE TABLE t (k INTEGER, u INTEGER) UNIQUE INDEX (u); INSERT INTO t VALUES (1, 2)";
-        database.session().execute(request).unwrap();
-        let Checked { tables, rows, faults, .. } = database.check().unwrap();
-        assert_eq!((tables, rows, faults.len()), (1, 1, 0));
+        for index in ["UNIQUE INDEX (u)", "INDEX (u)"] {
+            let database = Database::temporary(&Options { amps: Some(1), ..Options::default() }).unwrap();
+            let request =
+                format!("CREATE TABLE t (k INTEGER, u INTEGER) {index}; INSERT INTO t VALUES (1, 2)");
+            database.session().execute(&request).unwrap();
+            let Checked { tables, rows, faults, .. } = database.check().unwrap();
+            assert_eq!((tables, rows, faults.len()), (1, 1, 0));
 
-        let (store, table) = (database.store(), database.table("t").unwrap());
-        let epoch = store.epoch();
-        let (amp, transaction) = (epoch.amp(AmpId(0)), store.next_transaction());
-        amp.change(transaction, &table.subtables().next().unwrap().1.into(), Change::Clear).unwrap();
-        amp.commit_alone(transaction).unwrap();
-        assert!(
-            database.check().unwrap().faults[0].to_string().contains("index 4 of table \"t\" is damaged")
-        );
-        assert_eq!(database.session().execute("DELETE t WHERE k = 1").unwrap_err().code(), Code::Damaged);
-        database.session().execute("DROP INDEX (u) ON t; CREATE UNIQUE INDEX (u) ON t").unwrap();
-        assert!(database.check().unwrap().faults.is_empty());
+            // The entry gets another row's uniqueness value.
+            let (store, subtable) =
+                (database.store(), database.table("t").unwrap().subtables().next().unwrap().1);
+            let (epoch, transaction, subtable) =
+                (store.epoch(), store.next_transaction(), Arc::new(subtable));
+            let amp = epoch.amp(AmpId(0));
+            let mut entry =
+                Parcel::of_range(&subtable, &amp.read(None, subtable.id), HashRange::ALL, None).unwrap();
+            entry.columns[2] = Vector::ints(vec![1 << 40]);
+            amp.change(transaction, &subtable, Change::Clear).unwrap();
+            amp.import(transaction, &subtable, Delta::Insert(entry)).unwrap();
+            amp.commit_alone(transaction).unwrap();
+            assert!(
+                database.check().unwrap().faults[0].to_string().contains("index 4 of table \"t\" is damaged")
+            );
+            assert_eq!(database.session().execute("DELETE t WHERE k = 1").unwrap_err().code(), Code::Damaged);
+            database.session().execute(&format!("DROP INDEX (u) ON t; CREATE {index} ON t")).unwrap();
+            assert!(database.check().unwrap().faults.is_empty());
+        }
     }
 
     #[test]

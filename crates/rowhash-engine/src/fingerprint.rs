@@ -31,10 +31,21 @@ pub fn of_rows<'a>(columns: impl Iterator<Item = (&'a Vector, Collation)>) -> Ve
         .expect("a row has a column")
 }
 
-/// One for each row, of its ID and its values exactly as stored: unlike the others, it tells 'a' from 'A '.
+/// One for each row, of its values exactly as stored: unlike the others, it tells 'a' from 'A '.
+pub fn of_exact_rows(columns: &[Vector]) -> Vec<u64> {
+    with_exact(vec![0; columns[0].len()], columns)
+}
+
+/// The same, of its ID too.
 pub fn of_stored_rows(rows: &Parcel) -> Vec<u64> {
-    let mut prints = simd::zip(&rows.hashes, &rows.uniqueness, |hash, nth| mix(hash.into()) ^ nth as u64);
-    for column in &rows.columns {
+    with_exact(
+        simd::zip(&rows.hashes, &rows.uniqueness, |hash, nth| mix(hash.into()) ^ nth as u64),
+        &rows.columns,
+    )
+}
+
+fn with_exact(mut prints: Vec<u64>, columns: &[Vector]) -> Vec<u64> {
+    for column in columns {
         let values = match &column.values {
             Values::Float(values) => without_nulls(column, simd::map(values, |value| mix(value.to_bits()))),
             Values::Text(texts) => without_nulls(column, PoolMemo::default().map(texts, xxh3_64)),

@@ -24,6 +24,7 @@ mod fingerprint;
 pub mod link;
 mod load;
 mod logon;
+mod look_up;
 mod monitor;
 mod mover;
 mod objects;

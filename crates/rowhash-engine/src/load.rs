@@ -112,7 +112,7 @@ impl<'a> Load<'a> {
         let duplicates = if drops { Duplicates::Dropped } else { Duplicates::Refused };
         let Self { writer, transaction, loan } = self;
         writer.constraints().lock_parents(&transaction)?;
-        let loaded = transaction.on_workers(|| writer.finish(&transaction, duplicates))?;
+        let loaded = writer.finish(&transaction, duplicates)?;
         transaction.context.watch.count(Some(Activity::Inserted(loaded)), loaded.rows);
         match loan {
             Some(loan) => loan.give_back(transaction),

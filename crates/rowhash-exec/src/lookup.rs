@@ -1,4 +1,4 @@
-//! A request for the rows of one primary index value, run on the caller's thread.
+//! A request for the rows of one value of a primary or unique secondary index, run on the caller's thread.
 //!
 //! It has the same meaning as its one step run the usual way, but keeps its evaluators from one
 //! execution to the next and starts no worker.
@@ -7,9 +7,7 @@ use std::rc::Rc;
 
 use rowhash_amp::LiveSegment;
 use rowhash_core::hash::RowHasher;
-use rowhash_core::{
-    AmpId, Batch, ColumnId, HashRange, Layout, Result, Rows, TableDef, Value, Vector, VectorBuilder,
-};
+use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Layout, Result, Value, Vector, VectorBuilder};
 use rowhash_expr::Evaluator;
 use rowhash_plan::Program;
 use rowhash_plan::logical::ROW_ADDRESS;
@@ -31,7 +29,7 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// `None` unless the program only filters and computes on one primary index value's rows.
+    /// `None` unless the program only filters and computes on one index value's rows.
     pub fn new(program: &Program) -> Option<Self> {
         let [step] = &program.steps[..] else { return None };
         let [Feed { input, .. }] = &step.feeds[..] else { return None };
@@ -59,21 +57,23 @@ impl Lookup {
         })
     }
 
-    pub fn table(&self) -> &std::sync::Arc<TableDef> {
-        &self.access.table
+    pub fn access(&self) -> &TableAccess {
+        &self.access
     }
 
-    pub fn row_hash(&mut self, parameters: &[Value]) -> Result<u32> {
+    /// The index value's hash, and the value as one row.
+    pub fn key(&mut self, parameters: &[Value]) -> Result<(u32, Vec<Rc<Vector>>)> {
         let mut row = Batch::new(1).with_parameters(parameters);
         let key =
             self.index_value.iter_mut().map(|field| field.evaluate(&mut row)).collect::<Result<Vec<_>>>()?;
-        Ok(self.hasher.hash(&key)[0])
+        Ok((self.hasher.hash(&key)[0], key))
     }
 
-    /// The output columns, from the `shard` of the AMP that owns `hash`. `None` if that has many rows.
+    /// The output columns, from the `shard` of the AMP that owns `hash`. `None` if that has many rows. With a
+    /// `uniqueness` value it reads just the row that has that ID.
     pub fn run(
         &mut self,
-        hash: u32,
+        (hash, uniqueness): (u32, Option<i64>),
         amp: AmpId,
         shard: &[LiveSegment],
         parameters: &[Value],
@@ -84,7 +84,7 @@ impl Lookup {
             shard.iter().enumerate().filter(|(_, live)| live.segment.hash_range().overlaps(hashes))
         {
             let store = Store::segment(live, amp, at, &self.access);
-            let rows = store.live(Rows::Range(live.segment.hashes()?.rows_in(hashes)));
+            let rows = live.rows_of(hash, uniqueness)?;
             row_count += rows.len();
             if row_count > ROWS_MAX {
                 return Ok(None);

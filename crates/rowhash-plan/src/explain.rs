@@ -1,5 +1,7 @@
 //! EXPLAIN: a program in numbered steps, in the phrases that Teradata's users look for.
 
+mod index;
+
 use std::fmt::Display;
 
 use rowhash_core::{ColumnId, LockMode, TableDef};
@@ -188,7 +190,7 @@ struct Narrator<'a> {
 
 impl Narrator<'_> {
     fn step(&self, step: &Step) -> String {
-        let reach = if step.single_amp { "a single-AMP" } else { "an all-AMPs" };
+        let reach = index::reach(step);
         let mut text = match &step.feeds[..] {
             [only] => format!("do {reach} {}", self.feed(&only.input, &step.operators)),
             feeds => {
@@ -291,7 +293,10 @@ impl Narrator<'_> {
                 if !access.alias.eq_ignore_ascii_case(&access.table.name) {
                     text += &format!(" (as {})", access.alias);
                 }
-                if access.index_value.is_some() {
+                if let Some(via) = &access.via {
+                    text += &self.way(access, via, &mut conditions);
+                    condition_phrase = "a residual condition";
+                } else if access.index_value.is_some() {
                     let index = &access.table.primary_index;
                     let is_index = |id: &ColumnId| {
                         access.columns.iter().any(|(own, at)| own == id && index.columns.contains(at))
@@ -338,6 +343,7 @@ impl Narrator<'_> {
         };
         let method = match join.method {
             _ if join.keys.is_empty() => "product",
+            _ if let Some(method) = self.indexed_method(join) => method,
             JoinMethod::Merge => "merge",
             _ if self.is_duplicated(&join.right.relation) => "dynamic hash",
             _ => "hash",
@@ -350,7 +356,7 @@ impl Narrator<'_> {
         let condition = if all.is_empty() { "(\"(1=1)\")".into() } else { self.conditions(&all) };
         format!(
             "We read {}. {left} and {} are {outer}joined using {form} {method} join, with a join condition of {condition}.{single}",
-            self.input(&join.right, method == "merge"),
+            self.input(&join.right, join.method == JoinMethod::Merge && !join.keys.is_empty()),
             self.relation(&join.right.relation),
         )
     }

@@ -36,9 +36,9 @@ impl Program {
     /// program reads. The hashes of new rows are then still to be locked.
     pub fn lock_needs<'a>(&'a self, target: Option<&'a Arc<TableDef>>) -> Vec<LockNeed<'a>> {
         let needs = self.tables().map(|access| {
-            let is_target = target.is_some_and(|target| target.id == access.table.id);
+            let is_target = target.is_some_and(|target| target.id == access.base().id);
             let mode = if is_target { LockMode::Write } else { LockMode::Read };
-            LockNeed { table: &access.table, hash: access.row_hash(), mode }
+            LockNeed { table: access.base(), hash: access.row_hash(), mode }
         });
         let mut needs: Vec<_> = needs.collect();
         if let Some(table) = target.filter(|_| needs.iter().any(|need| need.hash.is_none())) {

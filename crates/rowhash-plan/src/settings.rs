@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub struct Settings {
     pub join_method: Option<JoinMethod>,
     pub geography: Option<Geography>,
+    /// Whether to use an index wherever one can serve, or never. With neither, costs decide.
+    pub indexes: Option<bool>,
     /// Runs the plan as it was bound, with only the rewrites that running it takes.
     pub unoptimized: bool,
 }

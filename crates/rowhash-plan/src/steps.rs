@@ -9,11 +9,13 @@
 use std::sync::Arc;
 
 use rowhash_core::hash::RowHasher;
+use rowhash_core::table::{ROW_KEY, ROW_UNIQUENESS, entry_lock};
 use rowhash_core::{AmpMap, ColumnId, TableDef, Value, Vector};
 use rowhash_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 use crate::logical::{Aggregate, Columns, JoinKind, Limit, LimitSize, SortKey};
+use crate::walk::equal_columns;
 use crate::window::Window;
 use crate::{JoinMethod, Listing};
 
@@ -36,6 +38,28 @@ impl Program {
             Relation::Table(access) => Some(access),
             _ => None,
         })
+    }
+
+    /// The same in no order, to be changed.
+    pub fn tables_mut(&mut self) -> Vec<&mut TableAccess> {
+        let mut inputs = Vec::new();
+        for step in &mut self.steps {
+            let mut operators: Vec<_> = step.operators.iter_mut().collect();
+            for feed in &mut step.feeds {
+                inputs.push(&mut feed.input);
+                operators.extend(&mut feed.operators);
+            }
+            for operator in operators {
+                if let Operator::Join(join) = operator {
+                    inputs.push(&mut join.right);
+                }
+            }
+        }
+        let accesses = inputs.into_iter().filter_map(|input| match &mut input.relation {
+            Relation::Table(access) => Some(access),
+            _ => None,
+        });
+        accesses.collect()
     }
 
     /// The answer's ORDER BY and TOP.
@@ -130,21 +154,60 @@ pub struct TableAccess {
     pub alias: String,
     /// Each column with its position in the table.
     pub columns: Vec<(ColumnId, usize)>,
-    /// Limits the access to the row hash of this primary index value. The input's conditions still
-    /// compare the value itself.
+    /// Limits the access to the row hash of this primary index value, or to that of the row with this value in
+    /// a unique secondary index. The input's conditions still compare the value itself.
     pub index_value: Option<Vec<Expr>>,
+    pub via: Option<Via>,
+}
+
+/// The secondary index that an access uses, with its number.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Via {
+    /// One entry names the row. Before the program runs, that is read and `row_hash` is filled in.
+    Unique { number: u16, subtable: Arc<TableDef>, row_hash: Option<u32> },
+    /// The access is to the index's subtable.
+    Entries { number: u16, base: Arc<TableDef>, purpose: Purpose },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// The entries have every column that is needed.
+    Covering,
+    /// Those that meet the conditions lead to their rows.
+    RowIds,
+    /// Those that meet another relation's rows do.
+    NestedJoin,
 }
 
 impl TableAccess {
-    pub fn index_hasher(&self) -> RowHasher {
-        RowHasher::new(self.table.primary_index.columns.iter().map(|&at| self.table.columns[at].data_type))
+    /// The table that users know, and whose locks cover the access.
+    pub fn base(&self) -> &Arc<TableDef> {
+        if let Some(Via::Entries { base, .. }) = &self.via { base } else { &self.table }
     }
 
-    /// The one row hash that the access is limited to, once the parameters are known.
-    pub fn row_hash(&self) -> Option<u32> {
+    pub fn index_hasher(&self) -> RowHasher {
+        let hashed = if let Some(Via::Unique { subtable, .. }) = &self.via { subtable } else { &self.table };
+        RowHasher::new(hashed.primary_index.columns.iter().map(|&at| hashed.columns[at].data_type))
+    }
+
+    /// The index value as one row, once the parameters are known.
+    pub fn key(&self) -> Option<Vec<Vector>> {
         let field = |field: &Expr| Some(Vector::repeat(field.as_literal()?, field.data_type.layout(), 1));
-        let key: Vec<Vector> = self.index_value.as_ref()?.iter().map(field).collect::<Option<_>>()?;
-        Some(self.index_hasher().hash(&key)[0])
+        self.index_value.as_ref()?.iter().map(field).collect()
+    }
+
+    /// The one row hash that the access is limited to, once the parameters are known. Until an entry has named a
+    /// row, it is that entry's lock.
+    pub fn row_hash(&self) -> Option<u32> {
+        let hash = self.key().map(|key| self.index_hasher().hash(&key)[0])?;
+        Some(match self.via {
+            Some(Via::Unique { number, row_hash, .. }) => row_hash.unwrap_or(entry_lock(hash, number)),
+            _ => hash,
+        })
+    }
+
+    pub fn column_at(&self, position: usize) -> Option<ColumnId> {
+        self.columns.iter().find(|(_, at)| *at == position).map(|(id, _)| *id)
     }
 }
 
@@ -205,6 +268,19 @@ pub struct Join {
     /// The columns of each side that the residual or a later operator reads.
     pub left_columns: Vec<ColumnId>,
     pub right_columns: Vec<ColumnId>,
+}
+
+impl Join {
+    /// The left side's uniqueness value, if each left row names one row of a table by its ID.
+    pub fn row_id(&self) -> Option<ColumnId> {
+        let (Relation::Table(access), [key]) = (&self.right.relation, &self.keys[..]) else { return None };
+        let own =
+            access.column_at(ROW_UNIQUENESS).filter(|_| access.column_at(ROW_KEY) == Some(key.right))?;
+        self.residual
+            .iter()
+            .filter_map(equal_columns)
+            .find_map(|[left, right]| (right == own).then_some(left))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -7,6 +7,7 @@
 mod column;
 mod file;
 mod parcel;
+mod row_id;
 mod shipment;
 mod stored;
 
@@ -16,12 +17,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use rowhash_core::table::{ROW_KEY, ROW_UNIQUENESS};
 use rowhash_core::{Bounds, HashRange, Result, Rows, Source, TableDef, TableId, Values, Vector, hash, simd};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::file::{Directory, FILE_PREFIX, KnownFiles};
 use self::parcel::{Absent, detach, plain_bytes};
 pub use self::parcel::{Parcel, Wanted};
+use self::row_id::RowIdColumns;
 pub use self::shipment::Shipment;
 use self::stored::{Stored, StoredInfo};
 use crate::RowHashes;
@@ -77,6 +80,8 @@ pub struct Segment {
     id: SegmentId,
     table: TableId,
     summary: Summary,
+    /// It refers to the body's file, and so is dropped first.
+    row_id_columns: OnceLock<RowIdColumns>,
     body: Body,
 }
 
@@ -130,9 +135,11 @@ impl Segment {
         }
     }
 
-    /// The column at this position in the table. Asking it for a row past the end is a panic.
+    /// The column at this position in the table, or a half of the row ID. Asking it for a row past the end is a panic.
     pub fn column(&self, position: usize) -> &dyn Source {
         match &self.body {
+            _ if position == ROW_KEY => &*self.row_id_columns()[0],
+            _ if position == ROW_UNIQUENESS => &*self.row_id_columns()[1],
             Body::Memory(plain, _) if plain.columns[position].is_empty() => &Absent,
             Body::Memory(plain, _) => &plain.columns[position],
             Body::Stored(stored) => stored.column(position, self.summary.key),
@@ -255,7 +262,7 @@ impl Segment {
             Body::Memory(..) => SegmentId::next_in_memory(),
             Body::Stored(stored) => SegmentId(stored.number()),
         };
-        Arc::new(Self { id, table, summary, body })
+        Arc::new(Self { id, table, summary, row_id_columns: OnceLock::new(), body })
     }
 
     fn parcel(&self) -> Option<&Parcel> {

@@ -135,6 +135,12 @@ impl Parcel {
         Ok((!self.is_empty()).then(|| Segment::in_memory(table, self)))
     }
 
+    /// A segment for the write buffer, of whole rows that take the place of those which had their IDs.
+    pub fn into_buffer(self, table: &TableDef) -> Result<Arc<Segment>> {
+        self.require_fit(table, true)?;
+        Ok(Segment::in_memory(table, Self { columns: self.columns.iter().map(detach).collect(), ..self }))
+    }
+
     /// Checks the shape of one that has come from elsewhere. If `is_whole`, it must have every column.
     pub fn require_fit(&self, table: &TableDef, is_whole: bool) -> Result<()> {
         let layout = |column: &Vector| match column.values {

@@ -168,9 +168,9 @@ fn restore_table(transaction: &Transaction, folder: &Path, number: usize, saved:
     let rows = SavedRows::open(folder, number, saved)?;
     let writer = Writer::new(transaction.database(), transaction, Constraints::of(&bare, None)?);
     transaction.on_workers(|| {
-        pieces.par_iter().try_for_each(|piece| rows.read(piece, |columns| writer.append(columns)))?;
-        writer.finish(transaction, Duplicates::Refused)
+        pieces.par_iter().try_for_each(|piece| rows.read(piece, |columns| writer.append(columns)))
     })?;
+    writer.finish(transaction, Duplicates::Refused)?;
     if bare != *def {
         ddl::redefine(transaction, (**def).clone());
     }

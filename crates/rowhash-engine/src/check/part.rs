@@ -111,7 +111,7 @@ impl Part<'_> {
         let TableDef { kind, columns, primary_index, .. } = self.table;
         let rule = match kind {
             _ if self.duty.is_none() => None,
-            _ if self.table.id.is_subtable() => {
+            _ if self.table.id.is_subtable() && primary_index.unique => {
                 Some((primary_index.columns.clone(), "unique secondary index value"))
             }
             _ if primary_index.unique => Some((primary_index.columns.clone(), "unique primary index value")),

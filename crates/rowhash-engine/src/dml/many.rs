@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
+use rowhash_core::table::ROW_ID;
 use rowhash_core::{AmpId, Result, Rows, TableKind, Vector, VectorBuilder};
 
 use super::affected::{Matches, Shards, take};
@@ -18,7 +19,7 @@ use super::{Counts, Statement};
 use crate::lock;
 use crate::statistics::Statistics;
 use crate::write::held::{Held, Updates};
-use crate::write::index::Removal;
+use crate::write::index::{Changed, RowSet};
 use crate::write::{Writer, whole};
 
 pub struct Many<'a> {
@@ -97,8 +98,9 @@ impl<'a> Many<'a> {
         let (database, table) = (statement.transaction.database(), &statement.modify.table);
         // Only the writer compares whole rows, and an untouched unique index already tells them apart.
         let compares_rows = table.kind != TableKind::Multiset && !table.primary_index.unique;
-        let mut indexed = statement.constraints.indexes.iter().flat_map(|index| &index.columns);
-        let assigns_entries = indexed.any(|position| statement.assigned().contains(position));
+        let is_indexed =
+            |&position: &usize| statement.constraints.indexes.iter().any(|index| index.uses(position));
+        let assigns_entries = statement.assigned().iter().any(is_indexed);
         Self {
             statement,
             shards,
@@ -174,14 +176,14 @@ impl<'a> Many<'a> {
         Ok(true)
     }
 
-    /// Makes the changes. Call it on the database's threads, with every new row's hash locked, and
-    /// the table if an index changes.
+    /// Makes the changes. Call it outside the database's threads, with every new row's hash locked, and
+    /// the table if it has an index.
     pub fn finish(self) -> Result<Counts> {
         let Statement { transaction, modify, constraints } = self.statement;
-        let entries = Removal::new(transaction, constraints, true);
+        let removed = Mutex::new(Vec::new());
         let touched: Vec<_> = std::mem::take(&mut *lock(&self.targets)).into_values().collect();
         let (matched, moved) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let change = |target: &Arc<Target>| {
+        let change = |target: &Arc<Target<'a>>| {
             transaction.context.watch.interrupt.check()?;
             let mut named = std::mem::take(&mut *lock(&target.named));
             let updates = Arc::new(std::mem::take(&mut named.waiting).finish(self.statement.assigned()));
@@ -195,15 +197,21 @@ impl<'a> Many<'a> {
             moved.fetch_add(if self.statement.assigned().is_empty() { 0 } else { named.count }, Relaxed);
             self.move_rows(target, &updates)?;
             let rows = named.rows();
-            entries.note(&target.segment, &rows)?;
+            if !constraints.indexes.is_empty() {
+                lock(&removed).push((target.segment, rows.clone()));
+            }
             target.segment.delete(rows)
         };
         if !touched.is_empty() {
             let change_all = || touched.par_iter().with_max_len(1).try_for_each(change);
-            whole::measuring(transaction, &modify.table, change_all)?;
+            transaction.on_workers(|| whole::measuring(transaction, &modify.table, change_all))?;
         }
-        entries.finish()?;
-        let written = self.writer.finish(transaction, self.statement.duplicates())?;
+        let changed = Changed {
+            removed: RowSet::Held(std::mem::take(&mut *lock(&removed))),
+            columns: self.statement.only_updated().map(|assigned| [assigned, &ROW_ID].concat()),
+            ..Changed::default()
+        };
+        let written = self.writer.replace(transaction, self.statement.duplicates(), changed)?;
         Ok(Statement::counts(matched.into_inner() as u64, moved.into_inner() as u64, written))
     }
 }

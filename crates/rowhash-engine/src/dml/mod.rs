@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use rowhash_core::{Batch, LockMode, Result, Value, Vector, VectorBuilder};
+use rowhash_core::{Batch, LockMode, Result, Value, Vector};
 use rowhash_exec::Lookup;
 use rowhash_expr::Evaluator;
 use rowhash_plan::{Matched, Modify, Program, RowSource, Verb};
@@ -23,8 +23,9 @@ use rowhash_plan::{Matched, Modify, Program, RowSource, Verb};
 use self::affected::Shards;
 use self::many::Many;
 use crate::transaction::Transaction;
+use crate::write::index::{self, Changed};
 use crate::write::{Constraints, Duplicates, reference, whole};
-use crate::{Activity, Loaded, ddl, lock, write};
+use crate::{Activity, Loaded, ddl, lock, look_up, write};
 
 /// Runs a statement once. `program` is that of [`Modify::query`], its parameters still open.
 /// Like all that takes locks, call it outside the database's threads.
@@ -128,16 +129,7 @@ fn evaluate(modify: &Modify, rows: &mut [Vec<Evaluator>], parameters: &[Value]) 
     let row = |row: &mut Vec<Evaluator>| {
         row.iter_mut().map(|value| value.evaluate(&mut batch).map(Rc::unwrap_or_clone)).collect()
     };
-    Ok(concat(modify, rows.iter_mut().map(row).collect::<Result<_>>()?))
-}
-
-/// Joins batches of whole rows.
-fn concat(modify: &Modify, mut batches: Vec<Vec<Vector>>) -> Vec<Vector> {
-    if batches.len() == 1 {
-        return batches.remove(0);
-    }
-    let layouts = modify.table.columns.iter().map(|column| column.data_type.layout()).enumerate();
-    layouts.map(|(at, layout)| VectorBuilder::concat(layout, batches.iter().map(|rows| &rows[at]))).collect()
+    Ok(write::concat(&modify.table, rows.iter_mut().map(row).collect::<Result<_>>()?))
 }
 
 impl Statement<'_> {
@@ -148,7 +140,8 @@ impl Statement<'_> {
         self.transaction.lock_table(&self.modify.table, LockMode::Write)?;
         self.constraints.lock_parents(self.transaction)?;
         let many = Many::new(self, Shards::One(&[]), true);
-        self.transaction.on_workers(move || many.push(columns).and_then(|()| many.finish()))
+        self.transaction.on_workers(|| many.push(columns))?;
+        many.finish()
     }
 
     fn clear(self) -> Result<Counts> {
@@ -159,18 +152,17 @@ impl Statement<'_> {
         } else {
             ddl::renew(transaction, table)?
         };
+        let changed = Changed { is_cleared: true, is_table_locked: true, ..Changed::default() };
+        index::maintain(transaction, self.constraints, &changed)?;
         Ok(Counts { matched, ..Counts::default() })
     }
 
     /// `None`, with nothing changed, if the row hash has more than a few rows.
     fn look_up(self, lookup: &mut Lookup, parameters: &[Value]) -> Result<Option<Counts>> {
-        let (hash, read) = (lookup.row_hash(parameters)?, lookup.table());
-        let mode = if read.id == self.modify.table.id { LockMode::Write } else { LockMode::Read };
-        let Some((amp, shard)) = write::few::look_up(self.transaction, read, hash, mode, None)? else {
-            return Ok(None);
-        };
-        let found = lookup.run(hash, amp, &shard, parameters)?;
-        found.map(|rows| few::apply(self, [rows], Shards::One(&shard))).transpose()
+        let is_own = lookup.access().table.id == self.modify.table.id;
+        let mode = if is_own { LockMode::Write } else { LockMode::Read };
+        let found = look_up::run(self.transaction, lookup, parameters, mode, None)?;
+        found.map(|(rows, shard)| few::apply(self, [rows], Shards::One(&shard))).transpose()
     }
 
     fn query(self, program: &Program, parameters: &[Value]) -> Result<Counts> {
@@ -207,12 +199,17 @@ impl Statement<'_> {
         if self.modify.inserts || !self.assigned().is_empty() {
             self.constraints.lock_parents(self.transaction)?;
         }
-        self.transaction.on_workers(|| many.finish())
+        many.finish()
     }
 
     /// The positions of the columns that an update sets; none for any other statement.
     fn assigned(&self) -> &[usize] {
         if let Some(Matched::Update { assigned }) = &self.modify.matched { assigned } else { &[] }
+    }
+
+    /// The same, if it does nothing else.
+    fn only_updated(&self) -> Option<&[usize]> {
+        Some(self.assigned()).filter(|assigned| !assigned.is_empty() && !self.modify.inserts)
     }
 
     fn assigns_index(&self) -> bool {

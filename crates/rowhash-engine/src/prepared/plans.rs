@@ -1,4 +1,4 @@
-//! One statement's plans, and the fast way to run those that reach one primary index value.
+//! One statement's plans, and the fast way to run those that reach one index value.
 //!
 //! Invariant: a plan is used only with the parameter types, settings and catalog that it was made
 //! for. Table sizes decide only whether it is still a good one.
@@ -14,7 +14,7 @@ use rowhash_sql::ast::Statement;
 use super::shape::fit::Fit;
 use crate::statement::Plan;
 use crate::transaction::Transaction;
-use crate::{Reply, ResultSet, dml, write};
+use crate::{Reply, ResultSet, dml, look_up};
 
 /// Sets of parameter types. The one that has gone unused for longest makes way.
 const PLANS_MAX: usize = 16;
@@ -116,7 +116,8 @@ impl Kept {
             let (program, lookup) = (plan.program.as_ref(), plan.program.as_ref().and_then(Lookup::new));
             let tables =
                 program.filter(|_| lookup.is_none()).into_iter().flat_map(|program| program.tables());
-            let sizes = tables.map(|access| (access.table.id, size(transaction, access.table.id))).collect();
+            let sizes =
+                tables.map(|access| (access.base().id, size(transaction, access.base().id))).collect();
             let runner = match (&plan.bound.action, lookup.zip(program)) {
                 (Action::Query(_), Some((lookup, program))) => {
                     let read = program.tables().flat_map(|access| &access.columns);
@@ -174,11 +175,9 @@ impl Kept {
         match (&mut self.runner, &bound.action) {
             (Runner::Lookup { lookup, columns, empty }, _) => {
                 transaction.start_statement(&bound.locking)?;
-                let hash = lookup.row_hash(parameters)?;
-                let rows =
-                    write::few::look_up(transaction, lookup.table(), hash, LockMode::Read, Some(columns))?;
-                let found = rows.map(|(amp, shard)| lookup.run(hash, amp, &shard, parameters));
-                let Some(found) = found.transpose()?.flatten() else {
+                let Some((found, _)) =
+                    look_up::run(transaction, lookup, parameters, LockMode::Read, Some(columns))?
+                else {
                     return self.plan.start(transaction, parameters);
                 };
                 let chunks = if found[0].is_empty() { Vec::new() } else { vec![found] };

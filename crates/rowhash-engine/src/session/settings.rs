@@ -14,6 +14,7 @@ pub fn apply(session: &mut SessionState, setting: &Setting, parameters: &[Value]
     match setting {
         Setting::JoinMethod(method) => session.settings.join_method = *method,
         Setting::Geography(geography) => session.settings.geography = *geography,
+        Setting::Indexes(are_used) => session.settings.indexes = *are_used,
         Setting::Optimizer(is_on) => session.settings.unoptimized = !is_on,
         Setting::Exact(is_on) => session.exact = *is_on,
         Setting::Database(name) => session.database.clone_from(name),

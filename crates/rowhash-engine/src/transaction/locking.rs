@@ -146,6 +146,10 @@ impl Transaction {
         self.epoch.require_current()
     }
 
+    pub fn has_modifiers(&self) -> bool {
+        !self.locking.is_empty()
+    }
+
     fn has_nowait(&self) -> bool {
         self.locking.iter().any(|modifier| modifier.nowait)
     }

@@ -14,12 +14,12 @@ use rowhash_plan::{Profile, Program};
 use serde::{Deserialize, Serialize};
 
 use super::Transaction;
-use crate::Database;
 use crate::cursor::{Means, Query, Venue};
 use crate::spread::requests::Pin;
 use crate::spread::{Booking, Tour, ViewId};
 use crate::store::{Epoch, MomentId, Store};
 use crate::workspace::Workspace;
+use crate::{Database, look_up};
 
 type Place = (TableId, AmpId);
 
@@ -29,6 +29,8 @@ pub struct View<'a> {
     rows: Arc<Rows>,
     /// On the other nodes that have any of its rows.
     pins: Option<Arc<Booking>>,
+    /// The program, if its accesses have been given the rows that a unique index names.
+    resolved: Option<Arc<Program>>,
 }
 
 /// One node's part of a view.
@@ -75,14 +77,32 @@ impl Timing {
 impl Transaction {
     /// Takes [`Program::lock_needs`], and gathers what `program` reads.
     pub fn view(&self, program: &Program, target: Option<&Arc<TableDef>>) -> Result<View<'_>> {
+        if !look_up::needs_entries(program) {
+            return self.gather(program, target);
+        }
+        program.lock_needs(target).into_iter().try_for_each(|need| self.lock(need).map(drop))?;
+        let mut program = self.database.plan(|| Ok(program.clone()))?;
+        look_up::read_entries(self, &mut program)?;
+        loop {
+            let view = self.gather(&program, target)?;
+            // An ACCESS lock does not keep an entry as it is.
+            if !self.has_modifiers() || !look_up::read_entries(self, &mut program)? {
+                return Ok(View { resolved: Some(program.into()), ..view });
+            }
+        }
+    }
+
+    fn gather(&self, program: &Program, target: Option<&Arc<TableDef>>) -> Result<View<'_>> {
         let (mut places, mut far, mut has_access) =
             (Vec::new(), BTreeMap::<NodeId, Vec<Place>>::new(), false);
         for need in program.lock_needs(target) {
             let (table, map) = (need.table, self.amp_map().of(need.table));
+            let read = program.tables().map(|access| access.table.id);
+            let subtables = Vec::from_iter(read.filter(|id| id.is_subtable() && id.base() == table.id));
             let mut add = |amp| {
                 let places =
                     self.far_node(table, amp)?.map_or(&mut places, |node| far.entry(node).or_default());
-                places.push((table.id, amp));
+                places.extend(subtables.iter().chain([&table.id]).map(|&id| (id, amp)));
                 Ok(())
             };
             match need.hash {
@@ -110,7 +130,7 @@ impl Transaction {
         let temporary = |table, amp| self.temporary_shard(table, amp);
         let shards = timing.gather(self.store(), &self.epoch, self.id, &places, temporary)?;
         let rows = Rows::new(&self.database, Some(self.context.workspace.clone()), places, shards);
-        Ok(View { transaction: self, rows, pins })
+        Ok(View { transaction: self, rows, pins, resolved: None })
     }
 
     /// Runs `work` on the database's threads. It must not wait for a lock.
@@ -135,11 +155,12 @@ impl View<'_> {
     /// `program`, yet to run. It needs the transaction no more.
     pub fn query(&self, program: Cow<Program>) -> Result<Query> {
         let Transaction { database, epoch, .. } = self.transaction;
-        let program = Arc::new(match program {
-            Cow::Owned(program) => program,
+        let program = match (&self.resolved, program) {
+            (Some(resolved), _) => resolved.clone(),
+            (None, Cow::Owned(program)) => program.into(),
             // A copy recurses as deeply as planning does.
-            Cow::Borrowed(program) => database.plan(|| Ok(program.clone()))?,
-        });
+            (None, Cow::Borrowed(program)) => database.plan(|| Ok(program.clone()))?.into(),
+        };
         let venue = match self.pins.clone() {
             None => Venue::Here,
             Some(pins) if pins.nodes.len() == 1 && self.rows.places.is_empty() && !has_listing(&program) => {

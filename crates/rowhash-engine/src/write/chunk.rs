@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rowhash_core::vector::packed;
-use rowhash_core::{AmpId, AmpMap, RowHash, Rows, TableDef, TableMap, Values, Vector, VectorBuilder, simd};
+use rowhash_core::{
+    AmpId, AmpMap, Layout, RowHash, Rows, TableDef, TableMap, Values, Vector, VectorBuilder, simd,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -41,15 +42,18 @@ pub fn hashes_of<'a>(mut chunks: impl ExactSizeIterator<Item = &'a Chunk>) -> Co
     }
 }
 
-impl Chunk {
-    pub fn concat(table: &TableDef, chunks: &[Arc<Self>]) -> Self {
-        let layouts = table.columns.iter().map(|column| column.data_type.layout()).enumerate();
-        let column =
-            |(at, layout): (usize, _)| VectorBuilder::concat(layout, chunks.iter().map(|it| &it.columns[at]));
-        let hashes = hashes_of(chunks.iter().map(Arc::as_ref)).into();
-        Self { hashes, columns: layouts.map(column).collect() }
+/// Joins batches of whole rows.
+pub fn concat(table: &TableDef, mut batches: Vec<Vec<Vector>>) -> Vec<Vector> {
+    if batches.len() == 1 {
+        return batches.remove(0);
     }
+    // Any further column is part of a row ID.
+    let layout = |at: usize| table.columns.get(at).map_or(Layout::Exact, |column| column.data_type.layout());
+    let column = |at| VectorBuilder::concat(layout(at), batches.iter().map(|rows| &rows[at]));
+    (0..batches.first().map_or(table.columns.len(), Vec::len)).map(column).collect()
+}
 
+impl Chunk {
     pub fn len(&self) -> usize {
         self.hashes.len()
     }

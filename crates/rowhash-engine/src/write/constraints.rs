@@ -15,7 +15,7 @@ use rowhash_plan::{Catalog, Matched, Modify};
 
 use super::chunk::Chunk;
 use super::held::{Held, Updates};
-use super::index::Index;
+use super::index::{self, Index};
 use super::{pages, reference};
 use crate::lock;
 use crate::transaction::Transaction;
@@ -24,8 +24,7 @@ use crate::transaction::Transaction;
 #[derive(Clone)]
 pub struct Constraints {
     pub table: Arc<TableDef>,
-    /// The secondary indexes whose entries can change.
-    pub indexes: Arc<[Index]>,
+    pub indexes: Arc<[Arc<dyn Index>]>,
     /// The enforced foreign keys whose values can change.
     pub references: Arc<[Reference]>,
     checks: Arc<[Check]>,
@@ -66,12 +65,11 @@ impl Constraints {
     ) -> Result<Self> {
         let rules = rowhash_plan::checks(table, request)?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| is_changed(position));
-        let moves_rows = any_changed(&table.primary_index.columns);
         let needs_request = rules.iter().any(|rule| rule.needs_request);
         let checks = rules.into_iter().map(|rule| Check::new(rule.name, rule.code, rule.condition));
         Ok(Self {
             table: table.clone(),
-            indexes: Index::all_of(table).filter(|index| moves_rows || any_changed(&index.columns)).collect(),
+            indexes: index::all_of(table).into(),
             references: table.enforced_references().filter(|it| any_changed(&it.columns)).cloned().collect(),
             checks: checks.chain(view).collect(),
             needs_request,

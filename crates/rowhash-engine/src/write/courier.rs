@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rowhash_amp::{Change, LiveSegment, Segment, Shard, TransactionId};
+use rowhash_amp::{Change, LiveSegment, Parcel, Segment, Shard, TransactionId};
 use rowhash_core::{AmpId, NodeId, Result, TableDef, Vector};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -203,6 +203,16 @@ impl Site<'_> {
                 Ok(segment)
             }
         }
+    }
+
+    /// As [`Self::write_segment`], for a few rows that keep the IDs of deleted ones.
+    pub fn buffer(&self, rows: Parcel) -> Result<Arc<Segment>> {
+        let segment = rows.into_buffer(self.table)?;
+        match self.host {
+            Host::Own(courier) => courier.transaction.charge(self.table, segment.bytes() as i64)?,
+            Host::Far(stay) => stay.add(Footprint { rows: 0, bytes: segment.bytes() as i64 }),
+        }
+        Ok(segment)
     }
 
     pub fn change(&self, change: Change) -> Result<()> {

@@ -7,13 +7,14 @@
 use std::sync::Arc;
 
 use rowhash_amp::{Change, LiveSegment, RowId, Segment};
+use rowhash_core::table::ROW_UNIQUENESS;
 use rowhash_core::vector::{BATCH_ROWS, packed};
 use rowhash_core::{AmpId, Code, Error, Layout, Result, Rows, TableDef, Vector, VectorBuilder, simd};
 use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
 use super::courier::{Courier, Effect, Errand, Site};
-use super::pages::{self, PAGE_ROWS_MAX};
+use super::pages::{self, PAGE_ROWS_MAX, ROW_HASH};
 use crate::spread::ViewId;
 use crate::transaction::Transaction;
 
@@ -75,6 +76,15 @@ impl Held<'_> {
                 self.courier().send(self.amp, Read { segment, rows: rows.into(), columns: columns.into() })
             }
         }
+    }
+
+    pub fn row_ids(&self, rows: &[u32]) -> Result<Vec<RowId>> {
+        if let Place::Here(live) = self.place {
+            return live.segment.row_ids(&Rows::List(rows.into()));
+        }
+        let halves = self.read(rows, &[ROW_HASH, ROW_UNIQUENESS])?;
+        let [hashes, uniqueness] = [0, 1].map(|half| halves[half].widened());
+        Ok(simd::zip(&hashes, &uniqueness, |hash, nth| RowId { hash: hash as u32, uniqueness: nth as i64 }))
     }
 
     /// `rows` ascend.

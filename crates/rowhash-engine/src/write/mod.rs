@@ -6,7 +6,7 @@
 //! finish   join neighbouring partitions into groups of a segment's size   run
 //!          for each group: unpack and sort                                 run
 //!          at its AMP: check uniqueness, measure, write                    stage, unique
-//!          write the stored rows' entries to each secondary index           index
+//!          tell each index what has changed                                index, edit
 //!          find the parent of each foreign key                             reference
 //! ```
 //!
@@ -19,10 +19,12 @@
 
 mod block;
 mod budget;
+mod changed;
 mod chunk;
 mod constraints;
 mod courier;
 mod dictionary;
+mod edit;
 pub mod few;
 pub mod held;
 pub mod identity;
@@ -43,7 +45,10 @@ use std::sync::{Arc, OnceLock};
 use rowhash_core::{AmpMap, Error, Interrupt, Result, TableDef, Vector};
 
 use self::budget::Budget;
+use self::changed::{Changed, RowSet};
+pub use self::chunk::concat;
 pub use self::constraints::Constraints;
+pub use self::edit::mismatch;
 pub use self::index::reindex;
 use self::partition::Partitioner;
 pub use self::shelf::Shelves;
@@ -101,17 +106,32 @@ impl<'a> Writer<'a> {
         error
     }
 
-    /// Sorts, checks and inserts the rows, whose hashes must be locked for WRITE, as they are when the
-    /// table is, and [their parents](Constraints::lock_parents) too. Call it on the database's threads.
-    pub fn finish(mut self, transaction: &Transaction, duplicates: Duplicates) -> Result<Loaded> {
+    /// Sorts, checks and inserts the rows, whose hashes must be locked for WRITE, and
+    /// [their parents](Constraints::lock_parents) too. If the table has an index, all of it must be. Call it
+    /// outside the database's threads.
+    pub fn finish(self, transaction: &Transaction, duplicates: Duplicates) -> Result<Loaded> {
+        self.replace(transaction, duplicates, Changed::default())
+    }
+
+    /// As [`Self::finish`], for a statement that has `changed` the table by removing rows.
+    pub fn replace(
+        mut self,
+        transaction: &Transaction,
+        duplicates: Duplicates,
+        changed: Changed,
+    ) -> Result<Loaded> {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
-        let Constraints { table, indexes, references, .. } = &self.constraints;
-        let (loaded, stored) =
-            run::write(transaction, table, self.budget, duplicates, &self.partitioner.finish()?)?;
-        indexes.iter().try_for_each(|index| index.add_all(transaction, &stored))?;
-        references.iter().try_for_each(|it| reference::require_parents(transaction, table, it, &stored))?;
-        stored.finish().map(|()| loaded)
+        let Self { constraints, budget, partitioner, .. } = self;
+        let Constraints { table, references, .. } = &constraints;
+        let (loaded, stored) = transaction
+            .on_workers(|| run::write(transaction, table, budget, duplicates, &partitioner.finish()?))?;
+        let changed = Changed { added: RowSet::Stored(stored), is_table_locked: true, ..changed };
+        index::maintain(transaction, &constraints, &changed)?;
+        references
+            .iter()
+            .try_for_each(|it| reference::require_parents(transaction, table, it, &changed.added))?;
+        changed.finish().map(|()| loaded)
     }
 }

@@ -25,8 +25,11 @@ pub type Spans = Vec<Range<u32>>;
 /// Rows to be read, any number of times.
 pub struct Pages<'a> {
     courier: Courier<'a>,
-    spans: Vec<(AmpId, usize, Range<u32>)>,
+    spans: Vec<Span>,
 }
+
+/// With the segment's position on the shelf.
+type Span = (AmpId, usize, Range<u32>);
 
 impl<'a> Pages<'a> {
     /// All the rows of a table that is locked.
@@ -60,18 +63,40 @@ impl<'a> Pages<'a> {
         Ok(Self { courier, spans })
     }
 
+    pub fn transaction(&self) -> &'a Transaction {
+        self.courier.transaction
+    }
+
+    /// Deleted rows count too.
+    pub fn len(&self) -> usize {
+        self.spans.iter().map(|(.., rows)| rows.len()).sum()
+    }
+
     /// Gives `work` these columns of at least one row at a time. Call it on the database's threads.
     pub fn for_each(&self, columns: &[usize], work: impl Fn(Vec<Vector>) -> Result<()> + Sync) -> Result<()> {
-        let Courier { transaction, table, .. } = self.courier;
-        let step = page_rows(table, columns).min(PAGE_ROWS_MAX);
-        self.spans.par_iter().try_for_each(|&(amp, position, ref rows)| {
-            rows.clone().step_by(step).try_for_each(|start| {
-                transaction.context.watch.interrupt.check()?;
-                let rows = start..rows.end.min(start.saturating_add(step as u32));
-                let page = self.courier.send(amp, Page { position, rows, columns: columns.into() })?;
-                page.map_or(Ok(()), &work)
-            })
-        })
+        self.spans
+            .par_iter()
+            .try_for_each(|span| self.of_span(span, columns).try_for_each(|page| work(page?)))
+    }
+
+    /// The same, on the caller's thread.
+    pub fn iter<'b>(&'b self, columns: &'b [usize]) -> impl Iterator<Item = Result<Vec<Vector>>> {
+        self.spans.iter().flat_map(move |span| self.of_span(span, columns))
+    }
+
+    fn of_span<'b>(
+        &'b self,
+        span: &Span,
+        columns: &'b [usize],
+    ) -> impl Iterator<Item = Result<Vec<Vector>>> + use<'a, 'b> {
+        let (amp, position, Range { start, end }) = span.clone();
+        let step = page_rows(self.courier.table, columns).min(PAGE_ROWS_MAX);
+        let page = move |start: u32| {
+            self.transaction().context.watch.interrupt.check()?;
+            let rows = start..end.min(start.saturating_add(step as u32));
+            self.courier.send(amp, Page { position, rows, columns: columns.into() })
+        };
+        (start..end).step_by(step).map(page).filter_map(Result::transpose)
     }
 
     pub fn finish(self) -> Result<()> {

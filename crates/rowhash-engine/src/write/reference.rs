@@ -9,15 +9,14 @@
 use std::sync::Arc;
 
 use rowhash_core::hash::RowHasher;
-use rowhash_core::table::{Enforcement, Reference};
+use rowhash_core::table::{Enforcement, Reference, entry_lock};
 use rowhash_core::{Code, DataType, Error, Result, Rows, TableDef, Vector, simd};
 use rowhash_plan::Object;
 use serde::{Deserialize, Serialize};
 
+use super::changed::RowSet;
 use super::chunk::Chunk;
 use super::courier::{Courier, Effect, Errand, Site};
-use super::index::entry_lock;
-use super::pages::Pages;
 use super::unique::{Duplicates, Uniqueness};
 use crate::snapshot::{Snapshot, same};
 use crate::statement::until_current;
@@ -52,8 +51,8 @@ impl<'a> Link<'a> {
             Some(reference.columns[reference.parent_columns.iter().position(|it| same(it, name))?])
         };
         let primary = parent.primary_index.unique.then(|| (0, &parent.primary_index.columns, parent.clone()));
-        let secondary =
-            parent.subtables().map(|(index, subtable)| (index.number, &index.columns, subtable.into()));
+        let secondary = parent.indexes.iter().filter(|index| index.unique);
+        let secondary = secondary.map(|index| (index.number, &index.columns, parent.subtable(index).into()));
         let found = primary.into_iter().chain(secondary).find_map(|(number, key, keys)| {
             let columns: Vec<usize> = key.iter().map(source).collect::<Option<_>>()?;
             (columns.len() == reference.columns.len()).then_some((number, key, keys, columns))
@@ -111,8 +110,7 @@ impl<'a> Link<'a> {
         first.map_or(Ok(()), |(_, probe)| Err(self.orphan(&probe, code)))
     }
 
-    /// Call it on the database's threads.
-    fn require_all(&self, transaction: &Transaction, rows: &Pages, code: Code) -> Result<()> {
+    fn require_all(&self, transaction: &Transaction, rows: &RowSet, code: Code) -> Result<()> {
         rows.for_each(&self.columns, |key| self.require(transaction, key, &|_| Ok(()), code))
     }
 
@@ -166,17 +164,17 @@ pub(super) fn require_parents_of_few(
     transaction: &Transaction,
     table: &TableDef,
     reference: &Reference,
-    rows: &Chunk,
+    rows: &RowSet,
 ) -> Result<()> {
     // The statement has changed rows by now, so only this part of it may be repeated.
     until_current(|| {
         let link = Link::current(transaction, table, reference)?;
-        let key = link.columns.iter().map(|&position| rows.columns[position].clone()).collect();
         let lock = |hashes: &[u32]| {
             transaction
                 .lock_keys(&link.parent, &simd::map(hashes, |hash| entry_lock(hash, link.index_number)))
         };
-        link.require(transaction, key, &lock, Code::NoParentRow)
+        rows.pages(&link.columns)
+            .try_for_each(|key| link.require(transaction, key?, &lock, Code::NoParentRow))
     })
 }
 
@@ -191,12 +189,12 @@ pub fn lock_parents<'a>(
     })
 }
 
-/// Finds the parents of stored rows. Call it on the database's threads.
+/// Finds the parents of stored rows.
 pub(super) fn require_parents(
     transaction: &Transaction,
     table: &TableDef,
     reference: &Reference,
-    rows: &Pages,
+    rows: &RowSet,
 ) -> Result<()> {
     Link::current(transaction, table, reference)?.require_all(transaction, rows, Code::NoParentRow)
 }
@@ -219,8 +217,8 @@ pub fn require_no_orphans(
             for reference in child.enforced_references().filter(is_affected) {
                 transaction.lock_key(&child, None)?;
                 let link = Link::current(transaction, &child, reference)?;
-                let rows = Pages::of_table(transaction, &child)?;
-                transaction.on_workers(|| link.require_all(transaction, &rows, Code::ParentKeyInUse))?;
+                let rows = RowSet::of_table(transaction, &child)?;
+                link.require_all(transaction, &rows, Code::ParentKeyInUse)?;
                 rows.finish()?;
             }
         }

@@ -2,7 +2,8 @@
 
 use super::courier::{Release, Sent};
 use super::few::Fetch;
-use super::{few, held, index, pages, reference, stage, whole};
+use super::{edit, few, held, pages, reference, stage, whole};
+use crate::look_up::Probe;
 use crate::transaction::space::{Tell, Weigh};
 
 type Insert = Sent<few::Insert>;
@@ -14,13 +15,14 @@ type Read = Sent<held::Read>;
 type Delete = Sent<held::Delete>;
 type Erase = Sent<held::Erase>;
 type Rewrite = Sent<held::Rewrite>;
-type Doom = Sent<index::Doom>;
-type Discard = Sent<index::Discard>;
+type Expel = Sent<edit::Expel>;
+type Doom = Sent<edit::Doom>;
+type Discard = Sent<edit::Discard>;
 type Seek = Sent<reference::Seek>;
 type Clear = Sent<whole::Clear>;
 type Measure = Sent<whole::Measure>;
 
 crate::remote::requests!(Write:
     Fetch, Insert, Stage, Adopt, Pin, Page, Read, Delete, Erase, Rewrite, Doom, Discard, Seek, Clear, Measure,
-    Release, Tell, Weigh,
+    Release, Tell, Weigh, Expel, Probe,
 );

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use rowhash_amp::{LiveSegment, Segment, SegmentId};
+use rowhash_amp::LiveSegment;
 use rowhash_core::AmpId;
 
+use super::edit::Doomed;
 use crate::lock;
 
 /// By the number of the courier that fills them.
@@ -19,8 +20,7 @@ pub struct Shelves(Mutex<BTreeMap<(u64, AmpId), Shelf>>);
 pub(super) struct Shelf {
     /// New ones that are yet to be inserted, or a shard that is being read.
     pub segments: Vec<LiveSegment>,
-    /// Rows that are to be deleted, in any order.
-    pub doomed: BTreeMap<SegmentId, (Arc<Segment>, Vec<u32>)>,
+    pub doomed: Option<Arc<Doomed>>,
 }
 
 impl Shelves {

@@ -150,12 +150,6 @@ impl Check<'_> {
         repeated.into_iter().try_for_each(|row| self.reject(row, "A new row and a stored row"))
     }
 
-    /// The live rows of a segment that equal one of these.
-    pub fn equal_rows_of(&self, live: &LiveSegment) -> Result<Vec<u32>> {
-        let mut rows = Vec::new();
-        self.each_equal_in(live, |_, stored| rows.push(stored)).map(|()| rows)
-    }
-
     /// Tells `found` of each of these rows that equals a live row of the segment, and of that row.
     fn each_equal_in(&self, live: &LiveSegment, mut found: impl FnMut(u32, u32)) -> Result<()> {
         let LiveSegment { segment, deleted } = live;

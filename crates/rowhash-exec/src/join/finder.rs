@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rowhash_amp::Match;
 use rowhash_core::hash::RowHasher;
 use rowhash_core::vector::IntTest;
-use rowhash_core::{AmpId, HashRange, Result, Rows, Vector, simd};
+use rowhash_core::{AmpId, HashRange, Result, Rows, Values, Vector, simd};
 use rowhash_plan::steps::Join;
 
 use super::pairs::Pairs;
@@ -51,6 +51,22 @@ pub struct Finder<'a> {
 impl<'a> Found<'a> {
     fn new(store: Store<'a>, candidates: Candidates) -> Self {
         Self { store, piece: 0, candidates, among: None, keys_are_equal: true, has_null_keys: false }
+    }
+
+    /// Of each left row's candidates, which have its hash, keeps the one that has its `uniqueness` value too.
+    pub fn keep_row_ids(&mut self, uniqueness: &Vector) -> Result<()> {
+        let (Store::Segment { live, .. }, Candidates::Ranges(ranges), Values::Int(values, _)) =
+            (self.store, &mut self.candidates, &uniqueness.values)
+        else {
+            return Ok(());
+        };
+        // No row ID is NULL, so the rows of hash 0 are all listed, and they come first.
+        for range in ranges.iter_mut().filter(|range| range.end - range.start > 1) {
+            let row = live.segment.row_among(range.start..range.end, values[range.probe as usize])?;
+            (range.start, range.end) = (row.start, row.end);
+        }
+        ranges.retain(|range| range.start < range.end);
+        Ok(())
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Joiner<'a> {
     join: &'a Join,
     context: Context<'a>,
     left_keys: Vec<ColumnId>,
+    /// See [`Join::row_id`].
+    row_id: Option<ColumnId>,
     finder: Finder<'a>,
     tests: PairTests,
     buffer: PairBuffer,
@@ -49,6 +51,7 @@ impl<'a> Joiner<'a> {
             join,
             context: *context,
             left_keys: join.keys.iter().map(|key| key.left).collect(),
+            row_id: join.row_id(),
             finder: Finder::new(join, right, context),
             tests: PairTests::new(join, context),
             buffer: PairBuffer::default(),
@@ -206,7 +209,11 @@ impl<'a> Stage<'a> for Joiner<'a> {
         } else {
             self.outcomes =
                 vec![Outcome::Unmatched; if self.join.kind == JoinKind::Inner { 0 } else { left.len() }];
-            let found = self.finder.find(&keys, left.len(), place.amp)?;
+            let mut found = self.finder.find(&keys, left.len(), place.amp)?;
+            if let Some(id) = self.row_id {
+                let uniqueness = left.column(id)?;
+                found.iter_mut().try_for_each(|found| found.keep_row_ids(&uniqueness))?;
+            }
             if is_streamed && let Some(shares) = stream::shares(&found, left.len()) {
                 self.finder.rows_reached = reached;
                 return shares.into_iter().try_for_each(|rows| self.push(left.take(rows.collect()), next));

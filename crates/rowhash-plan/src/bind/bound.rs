@@ -172,6 +172,7 @@ pub enum LockTarget {
 pub enum Setting {
     JoinMethod(Option<JoinMethod>),
     Geography(Option<Geography>),
+    Indexes(Option<bool>),
     Optimizer(bool),
     Exact(bool),
     Database(String),

@@ -19,6 +19,9 @@ impl<'a> Binder<'a> {
         Ok(match set {
             ast::Setting::JoinMethod(name) => Setting::JoinMethod(choice(name, METHODS)?),
             ast::Setting::JoinGeography(name) => Setting::Geography(choice(name, GEOGRAPHIES)?),
+            ast::Setting::Indexes(name) => {
+                Setting::Indexes(choice(name, &[("ALWAYS", true), ("NEVER", false)])?)
+            }
             ast::Setting::Optimizer(is_on) => Setting::Optimizer(*is_on),
             ast::Setting::Exact(is_on) => Setting::Exact(*is_on),
             ast::Setting::Database(name) => {

@@ -12,7 +12,7 @@ use rowhash_core::{Batch, Bounds, Collation, ColumnId, DataType, Result, Rows, T
 use rowhash_expr::{Comparison, Evaluator, Expr, Op};
 
 use crate::Catalog;
-use crate::logical::{AggregateFunction, Plan, ROW_ADDRESS};
+use crate::logical::{AggregateFunction, Plan};
 use crate::walk::{equal_columns, same_value};
 
 /// Fewer matches than this in a sample say only that the condition is rare.
@@ -71,7 +71,8 @@ impl<'a> Estimator<'a> {
         match plan {
             Plan::Scan { table, columns, .. } => {
                 let (stats, scan) = (self.catalog.stats(table.id), self.origins.len());
-                for &(id, position) in columns.iter().filter(|(_, position)| *position != ROW_ADDRESS) {
+                for &(id, position) in columns.iter().filter(|(_, position)| *position < table.columns.len())
+                {
                     self.origins.insert(id, Origin { scan, table: table.id, position });
                     let Some(column) = stats.columns.get(position) else { continue };
                     self.bounds.extend(column.bounds.map(|bounds| (id, bounds)));
@@ -153,7 +154,11 @@ impl<'a> Estimator<'a> {
     }
 
     pub fn table_rows(&self, table: &TableDef) -> f64 {
-        self.catalog.stats(table.id).rows.max(1) as f64
+        self.catalog.stats(table.id.base()).rows.max(1) as f64
+    }
+
+    pub fn rows_per_amp(&self, table: &TableDef) -> f64 {
+        self.table_rows(table) / self.catalog.amp_map().of(table).amps().count() as f64
     }
 
     /// The rows of the table that a column is stored in.

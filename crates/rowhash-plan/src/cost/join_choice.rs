@@ -24,6 +24,7 @@ pub struct JoinSpec {
     pub rows: f64,
 }
 
+#[derive(Clone)]
 pub struct Equality {
     /// The left operand and the right, each with the columns known to equal it.
     pub sides: [Vec<ColumnId>; 2],
@@ -170,7 +171,7 @@ impl Equality {
 }
 
 impl JoinChoice {
-    fn into_node(self) -> Rc<Node> {
+    pub(super) fn into_node(self) -> Rc<Node> {
         let width = self.left.width + if self.spec.kind.is_existence() { 0.0 } else { self.right.width };
         let (rows, spread, cost) = (self.spec.rows, self.spread(), self.cost());
         let repeats = self.left.repeats || self.right.repeats;

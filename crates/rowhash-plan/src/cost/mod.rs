@@ -5,6 +5,7 @@
 
 mod estimate;
 mod grouping;
+mod index_paths;
 mod join_choice;
 mod join_graph;
 mod join_order;
@@ -19,6 +20,7 @@ use rowhash_core::{ColumnId, Lifetime, Result};
 use rowhash_expr::{Comparison, Expr, Op};
 
 use self::estimate::Estimator;
+use self::index_paths::IndexPath;
 pub use self::join_choice::{Equality, JoinChoice, JoinSpec};
 pub use self::network::Network;
 use self::node::{Candidates, Spread};
@@ -44,6 +46,8 @@ pub struct Planner<'a> {
     recursion: Option<Recursion>,
     /// The partition columns of the window above the part being planned.
     partition_above: Vec<ColumnId>,
+    /// For nested joins.
+    index_paths: Vec<IndexPath>,
 }
 
 impl<'a> Planner<'a> {
@@ -63,6 +67,7 @@ impl<'a> Planner<'a> {
             shared: Vec::new(),
             recursion: None,
             partition_above: Vec::new(),
+            index_paths: Vec::new(),
         }
     }
 
@@ -87,7 +92,7 @@ impl<'a> Planner<'a> {
                     (listing.columns[0].2.len(), self.width(columns.iter().map(|(id, _)| *id)));
                 Ok(Node::constant(Work::Values(listing, columns), rows as f64, width, self.network).into())
             }
-            Plan::Scan { .. } => self.scan(plan, Vec::new()),
+            Plan::Scan { .. } => self.access(plan, Vec::new()),
             Plan::Shared { number, columns } => Ok(self.renamed(&self.shared[number], columns).into()),
             Plan::Join { kind, left, right, on } if self.settings.unoptimized => {
                 self.join_as_written(kind, *left, *right, on)
@@ -99,7 +104,7 @@ impl<'a> Planner<'a> {
             Plan::Filter { input, conditions }
                 if matches!(*input, Plan::Scan { .. }) && !conditions.iter().any(Expr::is_volatile) =>
             {
-                self.scan(*input, conditions)
+                self.access(*input, conditions)
             }
             Plan::Filter { ref input, .. } if matches!(**input, Plan::Join { .. }) => self.joins(plan),
             Plan::Join { .. } => self.joins(plan),
@@ -196,7 +201,7 @@ impl<'a> Planner<'a> {
             single_amp: index_value.is_some(),
         };
         let test_cost = conditions.iter().map(|condition| self.estimator.test_cost(condition)).sum();
-        let access = TableAccess { table, alias, columns, index_value };
+        let access = TableAccess { table, alias, columns, index_value, via: None };
         Ok(Node::scan(access, conditions, spread, [stored, rows], test_cost, width, self.network).into())
     }
 

@@ -62,6 +62,7 @@ pub enum Statement {
 pub enum Setting {
     JoinMethod(Name),
     JoinGeography(Name),
+    Indexes(Name),
     Optimizer(bool),
     Exact(bool),
     Database(Name),

@@ -49,6 +49,8 @@ impl Parser<'_> {
             Setting::JoinMethod(self.name()?)
         } else if self.eat("JOIN GEOGRAPHY") {
             Setting::JoinGeography(self.name()?)
+        } else if self.eat("INDEXES") {
+            Setting::Indexes(self.name()?)
         } else if self.eat("EXACT") {
             Setting::Exact(self.on_or_off()?)
         } else if self.eat("OPTIMIZER") {

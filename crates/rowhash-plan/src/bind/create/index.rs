@@ -1,6 +1,6 @@
 //! Chooses the primary index, and makes secondary indexes of the other keys.
 //!
-//! Invariant: no two unique indexes have the same columns, and each unique secondary index has a
+//! Invariant: no two unique indexes have the same columns, and each secondary index has a
 //! subtable that no earlier index of its table has had.
 
 use rowhash_core::table::{IndexOrder, IndexOrigin, SecondaryIndex};
@@ -115,13 +115,13 @@ pub fn add(table: &mut TableDef, key: &Key) -> Result<()> {
     if key.kind == KeyKind::PrimaryKey && primary.origin == Some(IndexOrigin::Unique) {
         table.primary_index.origin = Some(IndexOrigin::Index);
     }
-    table.subtables_made += u32::from(unique);
+    table.subtables_made += 1;
     let made = table.subtables_made;
     limits::check(made as usize, TableId::SUBTABLES_MAX as usize, "indexes in a table's life", key.at)?;
     let number = |place: usize| (place as u16 + 1) * NUMBER_STEP;
     let place =
         table.indexes.iter().enumerate().take_while(|(at, index)| index.number == number(*at)).count();
-    let (name, origin, subtable) = (name(key), origin(key), unique.then_some(made));
+    let (name, origin, subtable) = (name(key), origin(key), made);
     let index = SecondaryIndex {
         number: number(place),
         name,

@@ -209,9 +209,11 @@ impl JoinGraph {
         for (left, right) in
             with_keys(0).flat_map(|left| with_keys(1).map(move |right| (left.clone(), right)))
         {
-            spec.choices(&left, &right, planner.settings, &mut |node| {
+            let mut offer = |node: Rc<Node>| {
                 joined.add(if after.is_empty() { node } else { Node::filter(&node, after.clone(), kept) });
-            });
+            };
+            planner.nested_joins(&spec, &left, &right).into_iter().for_each(&mut offer);
+            spec.choices(&left, &right, planner.settings, &mut offer);
         }
     }
 }
