@@ -7,6 +7,7 @@ before and after 1,000 transactions. Both always load afresh, and ignore --engin
 `wire` times pgbench and COPY on rowhash and PostgreSQL, and look-ups beside a TPC-H stream.
 `soak` keeps 500 connections busy, checks their answers and follows the server's memory.
 `cluster` times TPC-H on one node and on two, with a core each.
+`design` times secondary indexes, partitions, skewed joins and a join index, each against doing without.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -28,6 +29,7 @@ from typing import TypeVar
 
 import cluster
 import collisions
+import design
 import dml
 import refresh
 import soak
@@ -39,7 +41,7 @@ from tpcds import Tpcds
 from workload import Tpch, build
 
 T = TypeVar("T")
-SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster"]
+SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design"]
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -61,6 +63,7 @@ def options() -> argparse.Namespace:
     add("suite", nargs="?", choices=SUITES, default="tpch", help="default: tpch")
     add("folder", nargs="?", type=Path, metavar="FOLDER", help="the queries for tpcds")
     add("--millions", nargs="+", type=int, default=[40, 80, 120, 160], metavar="N", help="for collisions")
+    add("--items", nargs="+", choices=design.ITEMS, default=[*design.ITEMS], help="for design (default: all)")
     add("--scale", type=float, default=1, help="scale factor (default: 1)")
     add("--seed", type=int, default=1, help="picks the parameters; 0 gives the validation ones (default: 1)")
     add("--engines", nargs="+", choices=NAMES, default=NAMES, help="the engines to run (default: all)")
@@ -152,7 +155,7 @@ def measure_queries(engine: Engine, queries: dict[int, str], runs: int, duckdb: 
 
 def main() -> int:
     chosen = options()
-    build()
+    build("tpch_queries", *["timed_requests"] * (chosen.suite == "design"))
     if chosen.suite == "collisions":
         return collisions.main(chosen.millions, chosen.amps, chosen.threads)
     if chosen.suite == "soak":
@@ -171,6 +174,8 @@ def main() -> int:
     if chosen.suite == "cluster":
         expected = expected_answers(duckdb, list(queries.values()), tuple(RULES))
         return cluster.main(workload, queries, expected, chosen.amps, chosen.runs)
+    if chosen.suite == "design":
+        return design.main(rowhash, chosen.items, chosen.runs)
     if chosen.suite == "dml":
         return dml.main(rowhash, duckdb, chosen.runs)
     if chosen.suite == "refresh":

@@ -69,8 +69,8 @@ def last_order_key(workload: Workload) -> int:
     return round(6_000_000 * workload.scale)
 
 
-def build() -> None:
-    targets = ["--package", "rowhash", "--bin", "rowhash", "--example", "tpch_queries"]
+def build(*examples: str) -> None:
+    targets = ["--package", "rowhash", "--bin", "rowhash", *(f"--example={name}" for name in examples)]
     subprocess.run(["cargo", "build", "--release", "--locked", *targets], cwd=ROOT, check=True)
 
 
