@@ -57,6 +57,7 @@ pub enum Code {
     TooManySubqueryColumns = 3607,
     TooFewSubqueryColumns = 3608,
     CompressOnKey = 3623,
+    NoStatistics = 3624,
     AggregateInGroupBy = 3625,
     BadOrderOrdinal = 3637,
     SetOperandWidth = 3653,
@@ -116,6 +117,7 @@ pub enum Code {
     InvalidTimestamp = 6760,
     InvalidTime = 6761,
     TopNotAllowed = 6916,
+    ColumnHasStatistics = 6956,
     /// NOWAIT met a lock.
     LockNotAvailable = 7423,
     InvalidInterval = 7452,

@@ -7,6 +7,7 @@ pub mod calendar;
 pub mod clustering;
 mod code;
 pub mod collation;
+pub mod collected;
 mod error;
 pub mod exact;
 pub mod hash;

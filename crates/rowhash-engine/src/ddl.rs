@@ -16,7 +16,7 @@ use crate::snapshot::{CatalogChange, Table};
 use crate::statistics::Statistics;
 use crate::transaction::Transaction;
 use crate::write::{reference, whole};
-use crate::{Activity, dml, write};
+use crate::{Activity, collect, dml, write};
 
 /// The rows that a new table starts with, as bound and as optimized.
 pub type Source<'a> = Option<(&'a Query, &'a Program)>;
@@ -25,6 +25,7 @@ pub fn create(
     transaction: &Transaction,
     table: &TableDef,
     if_not_exists: bool,
+    statistics_of: Option<&TableDef>,
     rows: Source,
 ) -> Result<Activity> {
     match transaction.claim_name(table) {
@@ -37,6 +38,7 @@ pub fn create(
         transaction.view(program, None)?;
     }
     let def = add(transaction, table.clone())?;
+    statistics_of.inspect(|source| collect::copy(transaction, source, &def, rows.is_some()));
     reference::lock_parents(transaction, &def, def.enforced_references())?;
     if let Some((query, program)) = rows {
         dml::run(
@@ -65,6 +67,7 @@ pub fn alter(
     new.notes = Notes { altered: transaction.context.now, ..old.notes.clone() };
     if let Some((query, program)) = rows {
         let def = put(transaction, new, transaction.store().next_table()?);
+        collect::carry_over(transaction, old, &def, sources)?;
         reference::lock_parents(transaction, &def, def.enforced_references())?;
         dml::run(transaction, &Modify::copy(def.clone(), query.clone()), Some(program), &[])?;
         remove(transaction, old)?;
@@ -72,7 +75,9 @@ pub fn alter(
         // Only UPPERCASE changes values.
         reference::require_no_orphans(transaction, &def, |at| def.columns[at].attributes.uppercase)?;
     } else {
-        redefine(transaction, new.with_id(old.id));
+        let new = new.with_id(old.id);
+        collect::carry_over(transaction, old, &new, sources)?;
+        redefine(transaction, new);
         write::reindex(transaction, old, &transaction.snapshot().tables[&old.id].def)?;
         reference::require_parent_keys(transaction)?;
     }
@@ -125,6 +130,7 @@ pub fn remove(transaction: &Transaction, table: &Arc<TableDef>) -> Result<()> {
 pub fn renew(transaction: &Transaction, old: &Arc<TableDef>) -> Result<u64> {
     transaction.lock_definition(old)?;
     let def = put(transaction, TableDef::clone(old), transaction.store().next_table()?);
+    collect::carry_over(transaction, old, &def, &Vec::from_iter((0..old.columns.len()).map(Some)))?;
     let rows = whole::discard(transaction, old)?;
     transaction.define(CatalogChange::Drop(old.id));
     reference::require_no_orphans(transaction, &def, |_| true).map(|()| rows)

@@ -14,6 +14,7 @@ mod backup;
 mod browse;
 mod census;
 mod check;
+mod collect;
 mod cursor;
 mod database;
 mod ddl;

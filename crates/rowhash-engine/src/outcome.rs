@@ -30,7 +30,7 @@ pub enum Activity {
     },
     TableCreated,
     TableAltered,
-    /// A database, view, macro or comment was made or changed.
+    /// A database, view, macro, comment or statistic was made or changed.
     Defined,
     Renamed,
     Dropped,
@@ -42,7 +42,7 @@ pub enum Activity {
     /// LOCKING with no statement after it.
     Locked,
     SessionSet,
-    /// Such as COLLECT STATISTICS, or an ABORT whose condition is not met.
+    /// Such as an ABORT whose condition is not met.
     NoEffect,
     /// ALTER SYSTEM RECONFIGURE has run to its end.
     Reconfigured,

@@ -7,6 +7,7 @@ mod ledger;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rowhash_core::collected::Collected;
 use rowhash_core::object::{DBC, DatabaseDef, MacroDef, MapDef, SYS_CALENDAR, ViewDef};
 pub use rowhash_core::object::{name_key, same};
 use rowhash_core::rights::{Grant, Id, Membership, RoleDef};
@@ -34,6 +35,8 @@ pub struct Snapshot {
     children: Set<TableId>,
     roles: Map<Key, Arc<RoleDef>>,
     maps: Map<Key, Arc<MapDef>>,
+    /// By table, and by whether they are one session's own. Those hide the others, even once they are dropped.
+    collected: Map<(TableId, bool), Option<Arc<Collected>>>,
     pub ledger: Ledger,
 }
 
@@ -82,6 +85,12 @@ pub enum Entry {
     },
     Map(Arc<MapDef>),
     NoMap(String),
+    /// All of a table's. If they are private, they are of one session's rows, and are kept only as long as those.
+    Statistics {
+        table: TableId,
+        collected: Option<Arc<Collected>>,
+        is_private: bool,
+    },
 }
 
 impl Table {
@@ -101,6 +110,7 @@ impl Default for Snapshot {
             children: Set::new_sync(),
             roles: Map::new_sync(),
             maps: Map::new_sync(),
+            collected: Map::new_sync(),
             ledger: Ledger::default(),
         };
         for (name, id) in [(DBC, Id::DBC), (SYS_CALENDAR, Id::SYS_CALENDAR)] {
@@ -119,7 +129,12 @@ impl Snapshot {
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         let id = match change {
             CatalogChange::Put(table) => table.def.id,
-            CatalogChange::Drop(id) => *id,
+            CatalogChange::Drop(id) => {
+                [false, true]
+                    .into_iter()
+                    .for_each(|is_private| _ = self.collected.remove_mut(&(*id, is_private)));
+                *id
+            }
             CatalogChange::Entry(entry) => return self.enter(entry.clone()),
         };
         let old = self.tables.get(&id).cloned();
@@ -160,6 +175,9 @@ impl Snapshot {
             }
             Entry::Map(def) => self.maps.insert_mut(key(&def.name), def),
             Entry::NoMap(name) => _ = self.maps.remove_mut(&key(&name)),
+            Entry::Statistics { table, collected, is_private } => {
+                self.collected.insert_mut((table, is_private), collected)
+            }
             Entry::Grants { target, grantee, grants } => self.ledger.set_grants(target, grantee, grants),
             Entry::NoGrants(target) => self.ledger.forget(target),
             Entry::Member(membership) => self.ledger.add_member(membership),
@@ -183,6 +201,12 @@ impl Snapshot {
         });
         let grantees =
             self.databases().cloned().map(Entry::Database).chain(self.roles().cloned().map(Entry::Role));
+        let statistics = self.collected.iter().map(|(&(table, is_private), collected)| Entry::Statistics {
+            table,
+            collected: collected.clone(),
+            is_private,
+        });
+        let objects = objects.chain(statistics);
         grantees.chain(self.maps().cloned().map(Entry::Map)).chain(objects).chain(self.ledger.entries())
     }
 
@@ -191,6 +215,15 @@ impl Snapshot {
         std::iter::successors(Some(def), |def| {
             Some(&**self.database(&def.owner).filter(|_| def.notes.id != Id::DBC)?)
         })
+    }
+
+    pub fn collected(&self, table: TableId) -> Option<Arc<Collected>> {
+        self.collected.get(&(table, true)).cloned().unwrap_or_else(|| self.shared_collected(table))
+    }
+
+    /// Those that all sessions see.
+    pub fn shared_collected(&self, table: TableId) -> Option<Arc<Collected>> {
+        self.collected.get(&(table, false))?.clone()
     }
 
     pub fn role(&self, name: &str) -> Option<&Arc<RoleDef>> {

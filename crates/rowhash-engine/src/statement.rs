@@ -14,7 +14,7 @@ use rowhash_sql::ast::Statement;
 
 use crate::session::settings;
 use crate::transaction::Transaction;
-use crate::{Activity, Cursor, Reply, ResultSet, ddl, dml, objects};
+use crate::{Activity, Cursor, Reply, ResultSet, collect, ddl, dml, objects};
 
 /// It can be run any number of times while the catalog's version is `version`.
 pub struct Plan {
@@ -68,10 +68,16 @@ impl Plan {
                     .map(|lines| Reply::Rows(lines.into()));
             }
             Action::Modify(modify) => dml::run(transaction, modify, self.program.as_ref(), parameters)?,
-            Action::CreateTable { table, if_not_exists, rows } => {
+            Action::CreateTable { table, if_not_exists, statistics_of, rows } => {
                 objects::maps::hold(transaction, table)?;
                 let program = rows.is_some().then(program);
-                ddl::create(transaction, table, *if_not_exists, rows.as_ref().zip(program.as_deref()))?
+                ddl::create(
+                    transaction,
+                    table,
+                    *if_not_exists,
+                    statistics_of.as_deref(),
+                    rows.as_ref().zip(program.as_deref()),
+                )?
             }
             Action::AlterTable { old, new, rows } => {
                 if new.sparse != old.table.sparse {
@@ -80,6 +86,7 @@ impl Plan {
                 ddl::alter(transaction, old, new, rows.as_ref().zip(self.program.as_ref()))?
             }
             Action::Define(definition) => objects::define(transaction, definition, self.version)?,
+            Action::Statistics(collection) => collect::run(transaction, collection)?,
             Action::Set(setting) => {
                 settings::apply(Arc::make_mut(&mut transaction.context.session), setting, parameters)?;
                 Activity::SessionSet
@@ -129,7 +136,7 @@ fn describe(
     let measure = |program| transaction.view(program, None)?.run(program, &|_| Ok(()));
     let profile = program.filter(|_| analyze).map(measure).transpose()?;
     transaction.database().plan(|| {
-        let lines = Pool::from_iter(explain(statement, program, profile.as_ref()));
+        let lines = Pool::from_iter(explain(statement, program, profile.as_ref(), &transaction.catalog()));
         let text = DataType::var_char(DataType::LENGTH_MAX);
         let chunks = vec![vec![Values::Text(lines.into()).into()]];
         Ok(ResultSet {

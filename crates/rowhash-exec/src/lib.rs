@@ -8,6 +8,7 @@
 mod aggregate;
 mod answer;
 mod cores;
+mod heavy;
 mod host;
 mod join;
 mod key_filter;

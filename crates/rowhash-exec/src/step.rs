@@ -34,7 +34,7 @@ enum Common<'a> {
 }
 
 /// Morsels that are one to the step's own operators, each with the position of its feed.
-type Task<'a> = Vec<(usize, Morsel<'a>)>;
+pub type Task<'a> = Vec<(usize, Morsel<'a>)>;
 
 type Stages<'a> = Vec<Box<dyn Stage<'a> + 'a>>;
 
@@ -51,7 +51,7 @@ impl<'a> Prepared<'a> {
     pub fn new(at: usize, context: Context<'a>) -> Result<Self> {
         let step = &context.program.steps[at];
         context.interrupt.check()?;
-        let tasks = tasks(step, &context);
+        let tasks = crate::heavy::share_out(tasks(step, &context), step)?;
         for (feed, morsel) in tasks.iter().flatten() {
             let (relation, meters) = (&step.feeds[*feed].input.relation, context.meters);
             if matches!(relation, Relation::Table(access) if access.index_value.is_some()) {

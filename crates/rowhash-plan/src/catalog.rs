@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rowhash_core::collected::Collected;
 use rowhash_core::object::{DBC, DatabaseDef, MacroDef, MapDef, Notes, ViewDef};
 use rowhash_core::rights::{Grant, Id, Membership, RoleDef, Roles};
 use rowhash_core::{AmpMap, DataType, Result, TableDef, TableId, TableStats, Vector};
@@ -66,6 +67,11 @@ pub trait Catalog {
     fn amp_map(&self) -> &Arc<AmpMap>;
 
     fn stats(&self, table: TableId) -> Arc<TableStats>;
+
+    /// What COLLECT STATISTICS has found.
+    fn collected(&self, _table: TableId) -> Option<Arc<Collected>> {
+        None
+    }
 
     /// One column of up to a couple of thousand rows drawn evenly from the table: the same rows
     /// for every column. Frequent values and the selectivity of conditions are read off it.

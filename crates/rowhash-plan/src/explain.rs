@@ -1,12 +1,15 @@
 //! EXPLAIN: a program in numbered steps, in the phrases that Teradata's users look for.
 
+mod confidence;
 mod index;
+mod split;
 
 use std::fmt::Display;
 
 use rowhash_core::{ColumnId, LockMode, TableDef};
 use rowhash_expr::Expr;
 
+use self::confidence::Confidence;
 use crate::logical::{JoinKind, Limit, LimitSize, SortKey};
 use crate::profile::{Profile, StepProfile};
 use crate::steps::{
@@ -14,7 +17,7 @@ use crate::steps::{
     SpoolId, Step, Top,
 };
 
-use crate::{Action, Bound, JoinMethod, LockNeed, Modify, RowSource, Verb};
+use crate::{Action, Bound, Catalog, JoinMethod, LockNeed, Modify, RowSource, Verb};
 
 const END_TRANSACTION: &str =
     "send out an END TRANSACTION step to all AMPs involved in processing the request.";
@@ -24,9 +27,14 @@ const CONDITION_CHARS_MAX: usize = 600;
 const AMPS_LISTED_MAX: usize = 16;
 
 /// The lines that explain `statement`, whose query is `program`, with measurements if that was run.
-pub fn explain(statement: &Bound, program: Option<&Program>, profile: Option<&Profile>) -> Vec<String> {
+pub fn explain(
+    statement: &Bound,
+    program: Option<&Program>,
+    profile: Option<&Profile>,
+    catalog: &dyn Catalog,
+) -> Vec<String> {
     let mut steps = match (program, &statement.action) {
-        (Some(program), _) => program_steps(statement, program, profile),
+        (Some(program), _) => program_steps(statement, program, profile, catalog),
         (None, Action::Modify(modify)) => direct_steps(statement, modify),
         _ => unreachable!("the binder refuses to explain it"),
     };
@@ -81,13 +89,19 @@ fn lock_step<'a>(statement: &Bound, needs: Vec<LockNeed>) -> Steps<'a> {
     Vec::from_iter((!table_locks.is_empty()).then(|| (table_locks + ".", None)))
 }
 
-fn program_steps<'a>(statement: &Bound, program: &Program, profile: Option<&'a Profile>) -> Steps<'a> {
+fn program_steps<'a>(
+    statement: &Bound,
+    program: &Program,
+    profile: Option<&'a Profile>,
+    catalog: &dyn Catalog,
+) -> Steps<'a> {
     let target = if let Action::Modify(modify) = &statement.action { Some(&modify.table) } else { None };
     let mut steps = lock_step(statement, program.lock_needs(target));
     let (first_number, last_uses) = (steps.len() + 1, program.last_uses());
+    let confidences = Confidence::of_steps(program, catalog);
     for (at, step) in program.steps.iter().enumerate() {
         steps.push((
-            Narrator { program, at, first_number, last_uses: &last_uses }.step(step),
+            Narrator { program, at, first_number, last_uses: &last_uses }.step(step, confidences[at]),
             profile.map(|profile| &profile.steps[at]),
         ));
     }
@@ -155,7 +169,7 @@ fn measurements(step: &StepProfile) -> String {
     )
 }
 
-fn number(count: u64) -> String {
+pub fn number(count: u64) -> String {
     let digits = count.to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
 }
@@ -189,7 +203,7 @@ struct Narrator<'a> {
 }
 
 impl Narrator<'_> {
-    fn step(&self, step: &Step) -> String {
+    fn step(&self, step: &Step, confidence: Confidence) -> String {
         let reach = index::reach(step);
         let mut text = match &step.feeds[..] {
             [only] => format!("do {reach} {}", self.feed(&only.input, &step.operators)),
@@ -206,8 +220,8 @@ impl Narrator<'_> {
         };
         let (spool, estimate) = (self.at + 1, rows(step.estimated_rows.round() as u64));
         text += &format!(
-            " The result goes into Spool {spool} {} The size of Spool {spool} is estimated to be {estimate}.",
-            self.placement(step)
+            " The result {} The size of Spool {spool} is estimated with {confidence} to be {estimate}.",
+            self.destination(step)
         );
         if let Placement::Round { seed } = step.placement {
             let repeated = self.program.repeated_steps(seed, self.at);
@@ -392,6 +406,19 @@ impl Narrator<'_> {
         }
     }
 
+    fn destination(&self, step: &Step) -> String {
+        let (spool, placement) = (self.at + 1, self.placement(step));
+        let Placement::Hashed { key, split: Some(split), .. } = &step.placement else {
+            return format!("goes into Spool {spool} {placement}");
+        };
+        let key = Vec::from_iter(key.iter().map(|&id| self.name(id)));
+        let parts = match placement.split_once("which is ").filter(|_| split::has_parts(split)) {
+            Some((_, rest)) => split::parts(split, spool, &key, rest),
+            None => format!("goes into Spool {spool} {placement}"),
+        };
+        parts + &split::exceptions(split, &key)
+    }
+
     fn placement(&self, step: &Step) -> String {
         let spool = self.at + 1;
         let locally = if step.single_amp {
@@ -405,7 +432,7 @@ impl Narrator<'_> {
             Placement::Hashed { key, .. } if key.is_empty() => {
                 "(one_amp), which is gathered on a single AMP.".into()
             }
-            Placement::Hashed { key, sorted, in_place } => {
+            Placement::Hashed { key, sorted, in_place, .. } => {
                 let moved = format!(
                     "(all_amps), which is redistributed by the hash code of ({}) to all AMPs.",
                     self.names(key)

@@ -6,6 +6,8 @@
 //! Invariant: an operator sees only its own AMP's rows and duplicated spools. Rows cross between
 //! AMPs only as a step's [`Placement`].
 
+mod split;
+
 use std::sync::Arc;
 
 use rowhash_core::hash::RowHasher;
@@ -14,6 +16,7 @@ use rowhash_core::{AmpMap, ColumnId, TableDef, Value, Vector};
 use rowhash_expr::Expr;
 use serde::{Deserialize, Serialize};
 
+pub use self::split::{Fate, Heavy, Split};
 use crate::logical::{Aggregate, Columns, JoinKind, Limit, LimitSize, SortKey};
 use crate::walk::equal_columns;
 use crate::window::Window;
@@ -333,6 +336,8 @@ pub enum Placement {
         sorted: bool,
         /// Whether the rows are known to be on those AMPs already.
         in_place: bool,
+        /// For a join, the rows that go elsewhere.
+        split: Option<Split>,
     },
     Duplicated,
     /// Each AMP sorts its rows, and they are merged on the way to the client.
@@ -346,6 +351,11 @@ impl Placement {
     /// Whether rows go to other AMPs.
     pub fn moves(&self) -> bool {
         matches!(self, Self::Duplicated | Self::Hashed { in_place: false, .. })
+            || self.split().is_some_and(|split| split.has(Fate::Duplicated))
+    }
+
+    pub fn split(&self) -> Option<&Split> {
+        if let Self::Hashed { split, .. } = self { split.as_ref() } else { None }
     }
 
     pub fn is_sorted(&self) -> bool {

@@ -9,7 +9,7 @@ impl Statement {
             Self::Locking { statement, .. } => statement.as_deref().is_some_and(Self::writes),
             Self::Insert(_) | Self::Update(_) | Self::Delete(_) | Self::Merge(_) => true,
             Self::System(system, _) => !matches!(system, System::Backup(_)),
-            Self::Set(_) | Self::Statistics { .. } => false,
+            Self::Set(_) => false,
             _ => self.is_definition(),
         }
     }
@@ -38,7 +38,8 @@ impl Statement {
             Self::System(System::Restore(_), _) => "RESTORE",
             Self::QueryLogging(_) => "QUERY LOGGING",
             Self::Set(Setting::Database(_)) => "DATABASE",
-            Self::Statistics { .. } => "STATISTICS",
+            Self::CollectStatistics(_) => "COLLECT STATISTICS",
+            Self::DropStatistics(_) => "DROP STATISTICS",
             _ => "SET",
         }
     }

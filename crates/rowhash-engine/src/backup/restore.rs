@@ -117,6 +117,10 @@ fn for_each_id(Manifest { entries, tables }: &mut Manifest, mut visit: impl FnMu
             }
             Entry::Grants { target, grantee, .. } => (target, Some(grantee)),
             Entry::Member(membership) => (&mut membership.role, Some(&mut membership.member)),
+            Entry::Statistics { table, .. } => {
+                visit(&mut table.0);
+                continue;
+            }
             // A snapshot's entries only add.
             Entry::NoDatabase(_)
             | Entry::NoObject { .. }

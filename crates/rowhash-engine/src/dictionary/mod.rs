@@ -9,6 +9,7 @@ mod objects;
 mod rights;
 mod sessions;
 mod space;
+mod statistics;
 
 use rowhash_core::object::{DBC, Notes};
 use rowhash_core::{DataType, TableDef};
@@ -37,13 +38,16 @@ const VIEWS: &[(&str, List)] = &[
     ("Columns", columns::stored),
     ("ColumnsJQ", columns::of_tables_and_views),
     ("ColumnsQ", columns::with_view_types),
+    ("ColumnStats", statistics::of_columns),
     ("Databases", objects::databases),
     ("DBCInfo", info),
     ("DiskSpace", space::disk_space),
     ("IndexConstraints", constraints::partitioning),
+    ("IndexStats", statistics::of_indexes),
     ("Indices", constraints::indices),
     ("MapGrants", maps::grants),
     ("Maps", maps::maps),
+    ("MultiColumnStats", statistics::of_column_sets),
     ("Nodes", cluster::nodes),
     ("PartitioningConstraints", constraints::partitioning),
     ("QryLog", sessions::query_log),
@@ -51,9 +55,11 @@ const VIEWS: &[(&str, List)] = &[
     ("SessionInfo", sessions::session_info),
     ("RoleInfo", rights::roles),
     ("RoleMembers", rights::members),
+    ("Stats", statistics::all),
     ("Table_LevelConstraints", constraints::checks),
     ("Tables", objects::tables),
     ("TableSize", space::table_size),
+    ("TableStats", statistics::all),
     ("TableText", objects::table_text),
     ("UserGrantedRights", rights::granted),
     ("UserRights", rights::own),

@@ -8,6 +8,7 @@ mod discreet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use rowhash_core::collected::Collected;
 use rowhash_core::object::{DBC, DatabaseDef, MapDef, SYS_CALENDAR};
 use rowhash_core::rights::{Grant, Id, Membership, Rights, RoleDef};
 use rowhash_core::{AmpMap, Code, Error, Lifetime, Result, TableDef, TableId, TableStats, Vector};
@@ -61,7 +62,8 @@ impl Transaction {
             CatalogChange::Drop(id) => draft.tables.get(id),
             CatalogChange::Entry(_) => None,
         };
-        let is_volatile = table.is_some_and(|table| listed_in(&table.def) == VOLATILE);
+        let is_volatile = table.is_some_and(|table| listed_in(&table.def) == VOLATILE)
+            || matches!(change, CatalogChange::Entry(Entry::Statistics { is_private: true, .. }));
         Arc::make_mut(draft).apply(&change);
         if is_volatile { &mut state.volatile_definitions } else { &mut state.definitions }.push(change);
     }
@@ -288,6 +290,10 @@ impl Catalog for StatementCatalog<'_> {
 
     fn stats(&self, table: TableId) -> Arc<TableStats> {
         self.with_survey(table, Survey::stats)
+    }
+
+    fn collected(&self, table: TableId) -> Option<Arc<Collected>> {
+        self.snapshot.collected(table)
     }
 
     fn sample(&self, table: TableId, column: usize) -> Result<Arc<Vector>> {

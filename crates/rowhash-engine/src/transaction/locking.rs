@@ -264,7 +264,7 @@ impl Transaction {
         Ok(())
     }
 
-    fn require_unchanged(&self, table: &Arc<TableDef>) -> Result<()> {
+    pub fn require_unchanged(&self, table: &Arc<TableDef>) -> Result<()> {
         if self.with_snapshot(|snapshot| snapshot.holds(table)) {
             return Ok(());
         }

@@ -18,7 +18,7 @@ use rowhash_amp::{Amp, AmpHandle, Change, TransactionId};
 use rowhash_core::{AmpId, AmpMap, Code, Error, Lifetime, Result, TableDef, TableId};
 
 use self::home::Home;
-use crate::snapshot::{CatalogChange, Snapshot, Table, same};
+use crate::snapshot::{CatalogChange, Entry, Snapshot, Table, same};
 use crate::store::Store;
 use crate::store::space::{Kind, shard_bytes};
 use crate::{Database, lock};
@@ -40,7 +40,9 @@ pub struct Workspace {
 #[derive(Default)]
 struct Volatile {
     tables: BTreeMap<TableId, Table>,
-    /// The committed catalog with `tables`, and the version that it was made from.
+    /// Those collected on the session's own rows.
+    statistics: BTreeMap<TableId, Entry>,
+    /// The committed catalog with both, and the version that it was made from.
     merged: Option<(u64, Arc<Snapshot>)>,
 }
 
@@ -50,11 +52,13 @@ impl Workspace {
         if !self.has_volatile.load(Ordering::Relaxed) {
             return store.with_snapshot(look);
         }
-        let (committed, Volatile { tables, merged }) = (store.snapshot(), &mut *lock(&self.volatile));
+        let (committed, Volatile { tables, statistics, merged }) =
+            (store.snapshot(), &mut *lock(&self.volatile));
         merged.take_if(|(base, _)| *base != committed.version);
         let (_, merged) = merged.get_or_insert_with(|| {
             let mut snapshot = Snapshot::clone(&committed);
             tables.values().for_each(|table| snapshot.apply(&CatalogChange::Put(table.clone())));
+            statistics.values().for_each(|entry| snapshot.apply(&CatalogChange::Entry(entry.clone())));
             (committed.version, snapshot.into())
         });
         look(merged)
@@ -123,12 +127,16 @@ impl Workspace {
         for change in changes {
             match change {
                 CatalogChange::Put(table) => _ = volatile.tables.insert(table.def.id, table.clone()),
-                CatalogChange::Drop(id) => _ = volatile.tables.remove(id),
-                CatalogChange::Entry(_) => unreachable!("only tables are volatile"),
+                CatalogChange::Drop(id) => _ = (volatile.tables.remove(id), volatile.statistics.remove(id)),
+                CatalogChange::Entry(entry @ Entry::Statistics { table, .. }) => {
+                    _ = volatile.statistics.insert(*table, entry.clone())
+                }
+                CatalogChange::Entry(_) => unreachable!("only tables and their statistics are volatile"),
             }
             volatile.merged.iter_mut().for_each(|(_, merged)| Arc::make_mut(merged).apply(change));
         }
-        self.has_volatile.store(!volatile.tables.is_empty(), Ordering::Relaxed);
+        self.has_volatile
+            .store(!volatile.tables.is_empty() || !volatile.statistics.is_empty(), Ordering::Relaxed);
     }
 
     /// No thread looks after these AMPs, so each commit gives them a turn. A failure loses nothing.

@@ -22,6 +22,8 @@ mod scripts;
 mod selects;
 mod sessions;
 mod show;
+mod skew;
 mod sqlite_suite;
+mod statistics;
 mod streaming;
 mod support;

@@ -28,7 +28,7 @@ fn one_line(lines: &[String]) -> String {
 }
 
 /// The explanation on one line, and the measurements.
-fn analyze(session: &mut Session, select: &str) -> (String, Profile) {
+pub fn analyze(session: &mut Session, select: &str) -> (String, Profile) {
     let text = one_line(&query(session, &format!("EXPLAIN {select}")));
     let Some(Outcome::Rows(result)) = session.execute(&format!("EXPLAIN ANALYZE {select}")).unwrap().pop()
     else {
@@ -38,7 +38,7 @@ fn analyze(session: &mut Session, select: &str) -> (String, Profile) {
 }
 
 #[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
+pub fn assert_says(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "no \"{phrase}\" in: {text}");
     }

@@ -180,7 +180,19 @@ const CASES: &[(&str, u16, &[&str])] = &[
     (
         "STATISTICS ON d.t + SELECT ON d.t",
         3523,
-        &["COLLECT STATISTICS COLUMN (a) ON d.t", "DROP STATISTICS ON d.t"],
+        &[
+            "COLLECT STATISTICS COLUMN (a) ON d.t",
+            "COLLECT SUMMARY STATISTICS ON d.t; DROP STATISTICS ON d.t",
+        ],
+    ),
+    ("STATISTICS ON d.t", 3523, &["COLLECT STATISTICS COLUMN (a, b) ON d.t; SHOW STATISTICS ON d.t"]),
+    (
+        "SELECT ON d.t + STATISTICS ON d.t",
+        3523,
+        &[
+            "COLLECT STATISTICS COLUMN (a / 2) AS x ON d.t",
+            "COLLECT STATS COLUMN a ON d.t; SHOW STATS VALUES ON d.t",
+        ],
     ),
     (
         "SHOW ON d.t",

@@ -43,8 +43,8 @@ pub struct Finder<'a> {
     hasher: RowHasher,
     /// With the AMP whose table they are for.
     memos: (usize, TextMemos),
-    /// By piece, the rows whose hash is 0 although their key has no NULL.
-    zero_rows: HashMap<usize, Rc<[u32]>>,
+    /// By AMP and piece, the rows whose hash is 0 although their key has no NULL.
+    zero_rows: HashMap<(AmpId, usize), Rc<[u32]>>,
     pub rows_reached: u64,
 }
 
@@ -206,7 +206,7 @@ impl<'a> Finder<'a> {
                 let mut zeros: Vec<Match> =
                     ranges.extract_if(.., |range| hashes[range.probe as usize] == 0).collect();
                 if !zeros.is_empty() {
-                    let among = self.zero_rows(at, piece)?;
+                    let among = self.zero_rows((amp, at), piece)?;
                     zeros.iter_mut().for_each(|range| (range.start, range.end) = (0, among.len() as u32));
                     add(zeros, Some(among));
                 }
@@ -216,8 +216,7 @@ impl<'a> Finder<'a> {
         Ok(found)
     }
 
-    /// Only one AMP has hash 0, so the piece's position is enough to remember them by.
-    fn zero_rows(&mut self, at: usize, piece: &Piece) -> Result<Rc<[u32]>> {
+    fn zero_rows(&mut self, at: (AmpId, usize), piece: &Piece) -> Result<Rc<[u32]>> {
         if !self.zero_rows.contains_key(&at) {
             let rows = Rows::Range(piece.rows_in(HashRange { first: 0, last: 0 })?);
             let keys = self.join.keys.iter().map(|key| piece.store.column(key.right).read(&rows));

@@ -3,6 +3,7 @@
 //! Each method only proposes candidates: for a left row, a range of right rows. Testing the pairs,
 //! and what each kind of join then passes on, is the same for all of them.
 
+mod copies;
 mod finder;
 mod pairs;
 mod right_side;
@@ -14,6 +15,7 @@ use rowhash_core::{Batch, Code, ColumnId, Error, Result, Rows, Value, Values, Ve
 use rowhash_plan::logical::JoinKind;
 use rowhash_plan::steps::Join;
 
+use self::copies::Copies;
 use self::finder::{Candidates, Finder, Found};
 use self::pairs::{PairBuffer, PairTests, Pairs};
 pub use self::right_side::{Built, RightSide};
@@ -39,6 +41,7 @@ pub struct Joiner<'a> {
     finder: Finder<'a>,
     tests: PairTests,
     buffer: PairBuffer,
+    copies: Copies,
     /// For each row of the batch in hand; unused by an inner join.
     outcomes: Vec<Outcome>,
     /// For a full join: which rows of each right piece of the AMP have been matched in this morsel.
@@ -55,6 +58,7 @@ impl<'a> Joiner<'a> {
             finder: Finder::new(join, right, context),
             tests: PairTests::new(join, context),
             buffer: PairBuffer::default(),
+            copies: Copies::new(join, context),
             outcomes: Vec::new(),
             right_matched: Vec::new(),
         }
@@ -164,6 +168,7 @@ impl<'a> Joiner<'a> {
     /// Passes on the left rows, once each, as the kind of join requires.
     fn conclude(&self, mut left: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
         let having = |outcome| simd::map(&self.outcomes, move |own| own == outcome);
+        let amp = next.place.amp;
         next.push(match self.join.kind {
             JoinKind::Inner => return Ok(()),
             JoinKind::Semi => left.filter(simd::positions(&having(Outcome::Matched))),
@@ -173,10 +178,11 @@ impl<'a> Joiner<'a> {
                 left.add(mark, Vector::from(Values::Bool(having(Outcome::Matched))).with_nulls(nulls));
                 left
             }
-            _ => self.with_nulls(
-                left.filter(simd::positions(&having(Outcome::Unmatched))),
-                &self.join.right_columns,
-            ),
+            _ => {
+                let unmatched = left.filter(simd::positions(&having(Outcome::Unmatched)));
+                let unmatched = self.copies.originals(0, unmatched, amp, self.join, &self.context)?;
+                self.with_nulls(unmatched, &self.join.right_columns)
+            }
         })
     }
 
@@ -198,7 +204,8 @@ impl<'a> Stage<'a> for Joiner<'a> {
         // A merge join may yet have to compare the keys' values, and a streamed one to find them again.
         left.retain(|id| {
             self.join.left_columns.contains(&id)
-                || (is_streamed || self.finder.may_collide()) && self.left_keys.contains(&id)
+                || (is_streamed || self.finder.may_collide() || self.copies.are_on_left())
+                    && self.left_keys.contains(&id)
         });
         if let Some(members) = self.finder.members(&keys) {
             if matches!(self.join.kind, JoinKind::Inner | JoinKind::Semi) {
@@ -242,9 +249,9 @@ impl<'a> Stage<'a> for Joiner<'a> {
             let matched = self.matched_rows(at, piece.store)?;
             let unmatched: Vec<u32> = piece.rows_in(hashes)?.filter(|&row| !matched[row as usize]).collect();
             for rows in unmatched.chunks(BATCH_ROWS) {
-                next.push(
-                    self.with_nulls(piece.store.batch(Rows::List(rows.to_vec())), &self.join.left_columns),
-                )?;
+                let rows = piece.store.batch(Rows::List(rows.to_vec()));
+                let rows = self.copies.originals(1, rows, next.place.amp, self.join, &self.context)?;
+                next.push(self.with_nulls(rows, &self.join.left_columns))?;
             }
         }
         self.right_matched.clear();

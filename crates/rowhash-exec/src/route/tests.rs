@@ -108,7 +108,12 @@ fn program(ranks: &[i128], estimated_rows: f64, order: Vec<SortKey>, limit: Opti
     let steps = vec![
         step(
             Relation::Values(listing.into(), ids.iter().copied().zip(0..).collect()),
-            Placement::Hashed { key: vec![ID], sorted: ranks.len().is_multiple_of(2), in_place: false },
+            Placement::Hashed {
+                key: vec![ID],
+                sorted: ranks.len().is_multiple_of(2),
+                in_place: false,
+                split: None,
+            },
         ),
         step(Relation::Spool(SpoolId(0)), Placement::Answer { order, limit }),
     ];

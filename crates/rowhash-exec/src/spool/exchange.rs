@@ -2,7 +2,8 @@
 //!
 //! Invariant: under a hashed placement, rows with equal keys reach the same part, each row arrives
 //! exactly once, and the parts cover every hash of every AMP. Joins and groupings rely on this and
-//! never look at another part's rows. A site has the parts of the AMPs that it keeps.
+//! never look at another part's rows. A site has the parts of the AMPs that it keeps. The only
+//! exceptions are the rows that a join's split names, which go to the same hash range of other AMPs.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -17,6 +18,7 @@ use rowhash_core::{
 use rowhash_plan::steps::{Placement, SpoolId, Step};
 
 use super::crossing::{Gate, Slotted};
+use super::split::Splitter;
 use super::{Chunk, ChunkBuilder, Part, Spool};
 use crate::cores;
 use crate::morsel::MORSEL_ROWS;
@@ -67,12 +69,14 @@ impl<'a> Exchange<'a> {
     pub fn writer(&'a self) -> Box<dyn Stage<'a> + 'a> {
         let rows = ChunkBuilder::new(&self.step.columns, &self.context.program.columns);
         match &self.step.placement {
-            Placement::Hashed { key, .. } => {
-                let hasher = RowHasher::new(key.iter().map(|&id| self.context.data_type(id)));
+            Placement::Hashed { key, split, .. } => {
+                let (types, map) =
+                    (key.iter().map(|&id| self.context.data_type(id)), &self.context.program.amp_map);
                 Box::new(Router {
                     exchange: self,
                     key,
-                    hasher,
+                    splitter: split.as_ref().map(|split| Splitter::new(split, map, types.clone())),
+                    hasher: RowHasher::new(types),
                     rows,
                     hashes: Vec::new(),
                     slots: Vec::new(),
@@ -116,10 +120,10 @@ impl<'a> Exchange<'a> {
         let mut parts = match &self.step.placement {
             Placement::Hashed { key, .. } => self.merge_slots(&sent, key.is_empty()),
             placement => {
-                // A morsel may have come in several packets.
+                // A morsel may have come in several packets, or from several workers.
                 let is_same_morsel = |a: &Sent, b: &Sent| {
                     *placement == Placement::Local
-                        && (a.place.amp, a.place.number) == (b.place.amp, b.place.number)
+                        && (a.place.amp, a.place.hashes) == (b.place.amp, b.place.hashes)
                 };
                 let mut chunks = 0..;
                 let part = |morsel: &[Sent]| Part {
@@ -260,6 +264,7 @@ struct Router<'a> {
     exchange: &'a Exchange<'a>,
     key: &'a [ColumnId],
     hasher: RowHasher,
+    splitter: Option<Splitter<'a>>,
     rows: ChunkBuilder,
     hashes: Vec<u32>,
     slots: Vec<u32>,
@@ -302,10 +307,15 @@ impl<'a> Stage<'a> for Router<'a> {
     fn push(&mut self, mut batch: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
         let Exchange { context, slices_per_amp, .. } = *self.exchange;
         let key = batch.columns(self.key)?;
-        let hashes = if key.is_empty() { vec![0; batch.len()] } else { self.hasher.hash(&key) };
+        let mut hashes = if key.is_empty() { vec![0; batch.len()] } else { self.hasher.hash(&key) };
         self.hash_is_key &=
             matches!(&key[..], [only] if hash_identifies(only, context.data_type(self.key[0])));
-        let (amps, here) = (context.program.amp_map.amps_of(&hashes), next.place.amp);
+        let (mut amps, here) = (context.program.amp_map.amps_of(&hashes), next.place.amp);
+        match self.splitter.as_mut().and_then(|splitter| splitter.route(&key, &hashes, &mut amps, here)) {
+            Some(rows) if rows.is_empty() => return Ok(()),
+            Some(rows) => (hashes, batch) = (simd::gather(&hashes, &rows), batch.take(rows)),
+            None => {}
+        }
         context.meters.moved.fetch_add(amps.iter().filter(|&&amp| amp != here).count() as u64, Relaxed);
         let slot = move |amp: AmpId, hash| {
             (amp.index() * slices_per_amp + HashRange::slice_of(hash, slices_per_amp)) as u32

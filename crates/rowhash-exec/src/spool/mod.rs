@@ -3,6 +3,7 @@
 mod crossing;
 mod exchange;
 mod rounds;
+mod split;
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};

@@ -36,6 +36,8 @@ pub enum Action {
     CreateTable {
         table: TableDef,
         if_not_exists: bool,
+        /// The table whose statistics it starts with.
+        statistics_of: Option<Arc<TableDef>>,
         rows: Option<Query>,
     },
     /// With `rows`, the table is replaced by one with a new id: give them to [`Modify::copy`]. Without,
@@ -46,6 +48,7 @@ pub enum Action {
         rows: Option<Query>,
     },
     Define(Definition),
+    Statistics(super::Collection),
     /// Runs the macro's statements. There is an argument for each parameter, in its type.
     Execute {
         definition: Arc<MacroDef>,

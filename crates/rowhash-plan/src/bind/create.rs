@@ -74,6 +74,12 @@ impl<'a> Binder<'a> {
         }
         validate(&table, name.at)?;
 
+        let statistics_of = match &create.copy {
+            Some(ast::TableCopy { source: CopySource::Table(source), with_statistics: true, .. }) => {
+                Some(self.stored_table(source, Rights::SELECT)?)
+            }
+            _ => None,
+        };
         let mut rows = None;
         if let Some((plan, values)) = source.filter(|_| with_data) {
             let values = table.columns.iter().zip(values);
@@ -82,7 +88,7 @@ impl<'a> Binder<'a> {
             let values = values.collect::<Result<Vec<_>>>()?;
             rows = Some(self.rows_of(plan, values)?);
         }
-        Ok(Action::CreateTable { table, if_not_exists: create.if_not_exists, rows })
+        Ok(Action::CreateTable { table, if_not_exists: create.if_not_exists, statistics_of, rows })
     }
 
     /// A volatile table is its user's, whatever the default database.

@@ -71,6 +71,8 @@ impl<'a> Binder<'a> {
                 .column("Table Name", NAME, Object::name)
                 .finish(DBC, "HELP"),
             Describe::HelpSession => self.help_session(),
+            Describe::HelpStatistics(of) => self.help_statistics(of)?,
+            Describe::ShowStatistics { of, with_values } => show(&self.show_statistics(of, *with_values)?),
         };
         let named = listing
             .columns

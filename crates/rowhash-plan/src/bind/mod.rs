@@ -30,6 +30,7 @@ mod resolve;
 mod scope;
 mod select;
 mod session;
+mod statistics;
 mod subquery;
 mod temporal;
 #[cfg(test)]
@@ -58,6 +59,7 @@ use self::locking::ViewLocks;
 use self::resolve::Barred;
 pub use self::resolve::is_measurable;
 use self::scope::Block;
+pub use self::statistics::{Collection, Measure, StatisticsChange};
 use self::update::Reach;
 use crate::logical::{Columns, Plan};
 use crate::{Access, Catalog};
@@ -115,7 +117,8 @@ fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Resul
         }
         Statement::Set(set) => Action::Set(binder.setting(set)?),
         Statement::Echo(text) => Action::Query(binder.one_text("Echo", Some(text.clone()))?),
-        Statement::Statistics { table, columns } => binder.collect_statistics(table, columns)?,
+        Statement::CollectStatistics(collect) => return binder.collect_statistics(collect),
+        Statement::DropStatistics(of) => binder.drop_statistics(of)?,
         Statement::AbortSession(number) => binder.abort_session(*number),
         Statement::QueryLogging(at) => binder.query_logging(*at)?,
         // The session runs these itself, outside any transaction.

@@ -1,9 +1,8 @@
-//! The statements that change the session, ABORT, and COLLECT STATISTICS.
+//! The statements that change the session, and ABORT.
 
-use rowhash_core::rights::Rights;
 use rowhash_core::{Code, Collation, DataType, Result, Value};
 use rowhash_expr::Expr;
-use rowhash_sql::ast::{self, Name, Position, TableName};
+use rowhash_sql::ast::{self, Name, Position};
 
 use super::{Action, Binder, Setting, names};
 use crate::logical::{Limit, LimitSize};
@@ -92,14 +91,6 @@ impl<'a> Binder<'a> {
             query.limit = Some(Limit { size: LimitSize::Rows(1), with_ties: false });
         }
         Ok(Action::Abort { error, condition })
-    }
-
-    pub(super) fn collect_statistics(&self, table: &TableName, columns: &[Name]) -> Result<Action> {
-        let table = self.stored_table(table, Rights::STATISTICS)?;
-        if let Some(unknown) = columns.iter().find(|column| table.column(&column.text).is_none()) {
-            names::places(std::slice::from_ref(unknown), table.columns.iter().map(|column| &*column.name))?;
-        }
-        Ok(Action::Harmless)
     }
 }
 

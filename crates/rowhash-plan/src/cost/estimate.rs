@@ -2,6 +2,10 @@
 //!
 //! Distinct counts come from loading. A condition on one table is simply tried on that table's
 //! sample, which needs no histogram and sees frequent values, LIKE and correlated columns alike.
+//! COLLECT STATISTICS adds what neither can tell.
+
+mod collected;
+mod skew;
 
 use std::cell::RefCell;
 
@@ -11,6 +15,9 @@ use rowhash_core::vector::{IntTest, Pool};
 use rowhash_core::{Batch, Bounds, Collation, ColumnId, DataType, Result, Rows, TableDef, TableId, Vector};
 use rowhash_expr::{Comparison, Evaluator, Expr, Op};
 
+use self::collected::Known;
+pub use self::skew::HeavyValues;
+use self::skew::Skew;
 use crate::Catalog;
 use crate::logical::{AggregateFunction, Plan};
 use crate::walk::{equal_columns, same_value};
@@ -49,6 +56,8 @@ pub struct Estimator<'a> {
     passing: HashMap<usize, Vec<u32>>,
     /// Samples of the columns that no AMP stores, each with the first id of its listing.
     listed: HashMap<ColumnId, (ColumnId, Vector)>,
+    known: Known,
+    skew: Skew,
 }
 
 impl<'a> Estimator<'a> {
@@ -62,12 +71,15 @@ impl<'a> Estimator<'a> {
             listed: HashMap::default(),
             bounds: HashMap::default(),
             passing: HashMap::default(),
+            known: Known::default(),
+            skew: Skew::default(),
         }
     }
 
     /// Takes in the statistics of every column of `plan`.
     pub fn learn(&mut self, plan: &Plan) -> Result<()> {
         plan.children().into_iter().try_for_each(|child| self.learn(child))?;
+        self.learn_nulls(plan);
         match plan {
             Plan::Scan { table, columns, .. } => {
                 let (stats, scan) = (self.catalog.stats(table.id), self.origins.len());
@@ -82,6 +94,7 @@ impl<'a> Estimator<'a> {
                         self.long_text_bytes.insert(id, column.text_bytes.into());
                     }
                 }
+                self.learn_collected(table, columns, scan);
             }
             Plan::Aggregate { aggregates, .. } => {
                 for aggregate in aggregates {
@@ -121,6 +134,7 @@ impl<'a> Estimator<'a> {
 
     /// Notes that `id` has the values of all of `ids`. They are taken to overlap, unless they are constants.
     pub fn unite(&mut self, id: ColumnId, ids: &[ColumnId]) {
+        self.note_sources(id, ids);
         let largest = ids.iter().try_fold(1.0, |largest: f64, &id| Some(largest.max(self.domain(id)?)));
         self.domains.extend(largest.map(|largest| (id, largest.max(ids.len() as f64))));
         let bounds: Option<Vec<Bounds>> = ids.iter().map(|id| self.bounds.get(id).copied()).collect();
@@ -138,13 +152,15 @@ impl<'a> Estimator<'a> {
         if let Some(copied) = same_value(expr) {
             return self.unite(id, &[copied]);
         }
+        self.note_definition(id, expr);
         let combinations: Option<f64> = expr.columns().iter().map(|&input| self.domain(input)).product();
-        self.domains.extend(combinations.map(|combinations| (id, combinations)));
+        self.domains.extend(self.collected_domain(expr).or(combinations).map(|domain| (id, domain)));
     }
 
     /// Refines the domain of a computed grouping key: a function such as EXTRACT merges many values.
     pub fn sample_domain(&mut self, id: ColumnId, expr: &Expr) -> Result<()> {
-        let Some(mut sample) = self.sample_for(expr)? else { return Ok(()) };
+        let sample = self.sample_for(expr)?.filter(|_| self.collected_domain(expr).is_none());
+        let Some(mut sample) = sample else { return Ok(()) };
         let Ok(values) = Evaluator::new(expr).evaluate(&mut sample) else { return Ok(()) };
         let distinct = count_distinct(&values, expr.data_type);
         if distinct * 2 < sample.len() {
@@ -203,7 +219,7 @@ impl<'a> Estimator<'a> {
 
     /// The distinct values of `keys` among `rows` rows.
     pub fn groups(&self, keys: &[ColumnId], rows: f64) -> f64 {
-        let (mut combinations, mut by_scan) = (1.0, Vec::<(usize, f64, f64)>::new());
+        let (mut combinations, mut by_scan) = (1.0, Vec::<(usize, Vec<ColumnId>, f64)>::new());
         for &key in keys {
             // A column with no statistics is usually a total, and totals repeat.
             let domain = self.domain(key).unwrap_or(rows.sqrt());
@@ -212,12 +228,14 @@ impl<'a> Estimator<'a> {
                 continue;
             };
             match by_scan.iter_mut().find(|(scan, ..)| *scan == origin.scan) {
-                Some((_, own, _)) => *own *= domain,
-                None => by_scan.push((origin.scan, domain, stored)),
+                Some((_, own, _)) => own.push(key),
+                None => by_scan.push((origin.scan, vec![key], stored)),
             }
         }
         // The columns of one table have no more combinations than it has rows.
-        combinations *= by_scan.iter().map(|(_, own, stored)| own.min(*stored)).product::<f64>();
+        let of_scan =
+            |(_, own, stored): &(usize, Vec<ColumnId>, f64)| self.combinations(own, rows).min(*stored);
+        combinations *= by_scan.iter().map(of_scan).product::<f64>();
         combinations.min(rows).max(1.0)
     }
 
@@ -286,6 +304,9 @@ impl<'a> Estimator<'a> {
     }
 
     fn share_passing(&self, condition: &Expr, tried: Option<&(Vec<u32>, usize)>) -> Result<f64> {
+        if let Some(share) = self.counted_share(condition) {
+            return Ok(share);
+        }
         let Some((passing, tried)) = tried else { return self.by_form(condition) };
         let share = |hits: f64| hits / *tried as f64;
         Ok(match passing.len() {
@@ -301,7 +322,10 @@ impl<'a> Estimator<'a> {
             domains.reduce(f64::max).map_or(EQUAL_GUESS, f64::recip)
         };
         Ok(match &condition.op {
-            Op::And => args.map(|arg| self.selectivity(arg)).product::<Result<f64>>()?,
+            Op::And => {
+                let (share, rest) = self.joint_share(&condition.args);
+                share * rest.into_iter().map(|arg| self.selectivity(arg)).product::<Result<f64>>()?
+            }
             Op::Or => 1.0 - args.map(|arg| Ok(1.0 - self.selectivity(arg)?)).product::<Result<f64>>()?,
             Op::Not => (1.0 - self.selectivity(&condition.args[0])?).max(EQUAL_GUESS),
             Op::Compare(Comparison::Eq) | Op::NotDistinct => equal(),
@@ -315,12 +339,12 @@ impl<'a> Estimator<'a> {
 
     /// The sampled values of the columns of `expr`, if they are all stored columns of one scan.
     fn sample_for(&self, expr: &Expr) -> Result<Option<Batch<'static>>> {
-        let mut ids = expr.columns();
+        if expr.has_parameters() { Ok(None) } else { self.sample_of(expr.columns()) }
+    }
+
+    fn sample_of(&self, mut ids: Vec<ColumnId>) -> Result<Option<Batch<'static>>> {
         ids.sort();
         ids.dedup();
-        if expr.has_parameters() {
-            return Ok(None);
-        }
         if let Some(listed) = ids.iter().map(|id| self.listed.get(id)).collect::<Option<Vec<_>>>()
             && let [(listing, first), rest @ ..] = &listed[..]
             && rest.iter().all(|(other, _)| other == listing)

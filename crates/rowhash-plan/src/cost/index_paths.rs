@@ -16,10 +16,11 @@ use rowhash_core::{ColumnId, DataType, Lifetime, Result, TableDef};
 use rowhash_expr::Expr;
 
 use super::node::{Candidates, Cost, Node, Spread, Work};
+use super::skew::Meeting;
 use super::{Equality, JoinChoice, JoinSpec, Planner, constant_for};
 use crate::logical::{JoinKind, Plan};
 use crate::rewrite::conditions::fails_by_row;
-use crate::steps::{Purpose, TableAccess, Via};
+use crate::steps::{Fate, Purpose, Split, TableAccess, Via};
 use crate::walk::{ColumnSet, rename, uses_only};
 use crate::{JoinMethod, Modify};
 
@@ -173,14 +174,21 @@ impl Planner<'_> {
             JoinKind::Inner | JoinKind::Semi => JoinKind::Inner,
             _ => JoinKind::Left,
         };
-        let key = probes.iter().map(|probe| probe.operand(0, left)).collect();
         let domain = path.entries.rows;
         let equalities: Vec<_> =
             probes.into_iter().map(|it| Equality { pass: [1.0; 2], domain, ..it }).collect();
-        let (hashed_on, left) = ((0..equalities.len()).collect(), Node::redistribute(left, key, true));
+        let hashed_on = Vec::from_iter(0..equalities.len());
         let first = JoinSpec { kind, equalities, ..inner(left.rows) };
+        let (left, skew_cost) =
+            Meeting::new(&first, [left, &path.entries], &hashed_on, [false, true], self).probes();
+        // A row that has found no entry has a NULL row ID.
+        let unnamed = Split { heavy: Vec::new(), strict_fields: vec![0], nulls: Fate::Kept };
+        let unnamed = (first.kind == JoinKind::Left).then_some(unnamed);
         let named = join(first, JoinMethod::Merge, left, path.entries.clone(), hashed_on);
-        Some(path.join_rows(Node::redistribute(&named, vec![path.row_id[0][0]], true), spec))
+        let mut node =
+            owned(path.join_rows(Node::split(&named, vec![path.row_id[0][0]], true, unnamed, 0.0), spec));
+        node.cost.fixed += 2.0 * skew_cost;
+        Some(node.into())
     }
 
     /// The left rows go to every AMP, which reads only the bands of entries that their values are in.
@@ -304,7 +312,7 @@ fn join(
     right: Rc<Node>,
     hashed_on: Vec<usize>,
 ) -> Rc<Node> {
-    JoinChoice { spec: spec.into(), method, left, right, hashed_on, left_first: false }.into_node()
+    JoinChoice { spec: spec.into(), method, left, right, hashed_on, left_first: false }.into_node(0.0)
 }
 
 fn scaled(node: Rc<Node>, share: f64) -> Rc<Node> {

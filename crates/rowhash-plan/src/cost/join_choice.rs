@@ -5,9 +5,11 @@ use std::rc::Rc;
 use rowhash_core::ColumnId;
 use rowhash_expr::Expr;
 
+use super::Planner;
 use super::node::{Cost, Node, STEP_COST, Spread, Work, probe_cost};
+use super::skew::Meeting;
 use crate::logical::JoinKind;
-use crate::{Geography, JoinMethod, Settings};
+use crate::{Geography, JoinMethod};
 
 /// A key filter that lets more than this share of rows through is not worth testing.
 const FILTER_PASS_MAX: f64 = 0.8;
@@ -72,20 +74,21 @@ impl JoinSpec {
         Some(found)
     }
 
-    /// Offers each way to join `left` to `right` that is legal and that `settings` allow.
+    /// Offers each way to join `left` to `right` that is legal and that the session's settings allow.
     pub fn choices(
         self: &Rc<Self>,
         left: &Rc<Node>,
         right: &Rc<Node>,
-        settings: &Settings,
+        planner: &Planner,
         offer: &mut impl FnMut(Rc<Node>),
     ) {
+        let settings = planner.settings;
         let in_rounds = left.network.is_spread() && (left.repeats || right.repeats);
-        let mut choose = |method, left: &Rc<Node>, right: &Rc<Node>, hashed_on: &[usize]| {
+        let mut choose = |method, left: &Rc<Node>, right: &Rc<Node>, hashed_on: &[usize], skew_cost| {
             let left = &if in_rounds { Node::for_rounds(left) } else { left.clone() };
             let mut offer_with = |left, left_first| {
                 let (spec, right, hashed_on) = (self.clone(), right.clone(), hashed_on.to_vec());
-                offer(JoinChoice { spec, method, left, right, hashed_on, left_first }.into_node());
+                offer(JoinChoice { spec, method, left, right, hashed_on, left_first }.into_node(skew_cost));
             };
             offer_with(left.clone(), false);
             if matches!(right.work, Work::Spool(..))
@@ -99,20 +102,27 @@ impl JoinSpec {
             }
         };
         let all: Vec<usize> = (0..self.equalities.len()).collect();
+        let must_split = settings.geography == Some(Geography::Redistribute);
         if self.kind == JoinKind::Full {
             // Unmatched right rows are found morsel by morsel, and only a spool has every morsel.
-            let [left, right] =
-                [(left, 0), (right, 1)].map(|(node, side)| self.redistribute(node, side, &all, true));
-            return choose(JoinMethod::Merge, &left, &right, &all);
+            let stays = [(left, 0), (right, 1)].map(|(node, side)| {
+                node.spread.sparse.is_none() && self.covering(node, side).as_ref() == Some(&all)
+            });
+            let meeting = Meeting::new(self, [left, right], &all, stays, planner);
+            return meeting.treatments(must_split).for_each(|treatment| {
+                let [left, right] = [0, 1].map(|side| meeting.redistribute(side, &treatment, true));
+                choose(JoinMethod::Merge, &left, &right, &all, treatment.cost);
+            });
         }
         if all.is_empty() || settings.join_method == Some(JoinMethod::Product) {
-            return choose(JoinMethod::Product, left, &Node::duplicate(right), &[]);
+            return choose(JoinMethod::Product, left, &Node::duplicate(right), &[], 0.0);
         }
         let allows = |method| settings.join_method.is_none_or(|forced| forced == method);
         let must_duplicate =
             self.null_aware || settings.geography == Some(Geography::Duplicate) && allows(JoinMethod::Hash);
         if must_duplicate || allows(JoinMethod::Hash) && settings.geography.is_none() {
-            choose(JoinMethod::Hash, left, &Node::duplicate(right), &[]);
+            let skew_cost = Meeting::new(self, [left, right], &all, [true; 2], planner).cost_of_repeats();
+            choose(JoinMethod::Hash, left, &Node::duplicate(right), &[], skew_cost);
         }
         if must_duplicate {
             return;
@@ -124,10 +134,10 @@ impl JoinSpec {
             && left.spread.sparse == right.spread.sparse
         {
             if allows(JoinMethod::Merge) && is_table && left.spread.sorted {
-                choose(JoinMethod::Merge, left, right, key);
+                choose(JoinMethod::Merge, left, right, key, 0.0);
             }
             if allows(JoinMethod::Hash) {
-                choose(JoinMethod::Hash, left, &Node::hold(right), &[]);
+                choose(JoinMethod::Hash, left, &Node::hold(right), &[], 0.0);
             }
         }
         left_key.take_if(|_| left.spread.sparse.is_some());
@@ -138,28 +148,24 @@ impl JoinSpec {
             keys.push(&all);
         }
         for key in keys {
-            let (left_stays, right_stays) = (left_key.as_ref() == Some(key), right_key.as_ref() == Some(key));
-            let place = |node, side, stays, sorted| {
-                if stays { Rc::clone(node) } else { self.redistribute(node, side, key, sorted) }
-            };
-            if allows(JoinMethod::Merge) {
-                let left = place(left, 0, left_stays && left.spread.sorted, true);
-                choose(JoinMethod::Merge, &left, &place(right, 1, right_stays && is_table, true), key);
-            }
-            if allows(JoinMethod::Hash) {
-                let right =
-                    if right_stays { Node::hold(right) } else { self.redistribute(right, 1, key, false) };
-                choose(JoinMethod::Hash, &place(left, 0, left_stays, false), &right, &[]);
+            let stays = [&left_key, &right_key].map(|own| own.as_ref() == Some(key));
+            let meeting = Meeting::new(self, [left, right], key, stays, planner);
+            for treatment in meeting.treatments(must_split) {
+                let [left_stays, right_stays] = [0, 1].map(|side| meeting.stays(side, &treatment));
+                let place = |node, side, stays, sorted| {
+                    if stays { Rc::clone(node) } else { meeting.redistribute(side, &treatment, sorted) }
+                };
+                if allows(JoinMethod::Merge) {
+                    let left = place(left, 0, left_stays && left.spread.sorted, true);
+                    let right = place(right, 1, right_stays && is_table, true);
+                    choose(JoinMethod::Merge, &left, &right, key, treatment.cost);
+                }
+                if allows(JoinMethod::Hash) {
+                    let right = if right_stays { Node::hold(right) } else { place(right, 1, false, false) };
+                    choose(JoinMethod::Hash, &place(left, 0, left_stays, false), &right, &[], treatment.cost);
+                }
             }
         }
-    }
-
-    fn redistribute(&self, node: &Rc<Node>, side: usize, key: &[usize], sorted: bool) -> Rc<Node> {
-        Node::redistribute(
-            node,
-            key.iter().map(|&at| self.equalities[at].operand(side, node)).collect(),
-            sorted,
-        )
     }
 }
 
@@ -171,9 +177,10 @@ impl Equality {
 }
 
 impl JoinChoice {
-    pub(super) fn into_node(self) -> Rc<Node> {
+    /// `skew_cost` is the time that AMPs lose waiting for the one with a heavy value.
+    pub(super) fn into_node(self, skew_cost: f64) -> Rc<Node> {
         let width = self.left.width + if self.spec.kind.is_existence() { 0.0 } else { self.right.width };
-        let (rows, spread, cost) = (self.spec.rows, self.spread(), self.cost());
+        let (rows, spread, cost) = (self.spec.rows, self.spread(), self.cost().plus(skew_cost, 0.0));
         let repeats = self.left.repeats || self.right.repeats;
         // The left side would be read again in each round of a recursion, however few rows that has.
         let cost = if repeats && !self.left.repeats {

@@ -38,7 +38,7 @@ impl Planner<'_> {
         let rows = left.cheapest().rows.max(right.cheapest().rows);
         let spec = Rc::new(JoinSpec { kind, equalities: Vec::new(), residual: on, null_aware: false, rows });
         let mut joined = Candidates::default();
-        spec.choices(left.cheapest(), right.cheapest(), self.settings, &mut |node| joined.add(node));
+        spec.choices(left.cheapest(), right.cheapest(), self, &mut |node| joined.add(node));
         Ok(joined)
     }
 

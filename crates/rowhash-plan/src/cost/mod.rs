@@ -12,6 +12,7 @@ mod join_order;
 mod network;
 mod node;
 mod operators;
+mod skew;
 
 use std::rc::Rc;
 
@@ -114,7 +115,11 @@ impl<'a> Planner<'a> {
                 self.needed.extend(columns.iter().flat_map(|(_, expr)| expr.columns()));
                 Ok(self.candidates(*input)?.map(|input| Node::compute(input, columns.clone(), added)))
             }
-            Plan::Aggregate { input, keys, aggregates } => self.aggregate(*input, keys, aggregates),
+            Plan::Aggregate { input, keys, aggregates } => {
+                let candidates = self.aggregate(*input, keys.clone(), aggregates);
+                self.estimator.note_grouping(&keys);
+                candidates
+            }
             Plan::Union { inputs, columns } => self.union(inputs, &columns),
             Plan::Window { input, window } => self.window(*input, window),
             Plan::Sample { input, sizes, with_replacement, sample_id } => {

@@ -11,7 +11,7 @@ use rowhash_expr::Expr;
 use super::{JoinChoice, Network};
 use crate::Listing;
 use crate::logical::LimitSize;
-use crate::steps::{Aggregation, Numbering, Phase, Placement, Sample, TableAccess, Top};
+use crate::steps::{Aggregation, Numbering, Phase, Placement, Sample, Split, TableAccess, Top};
 use crate::walk::{ColumnSet, same_value};
 use crate::window::Window;
 
@@ -354,6 +354,17 @@ impl Node {
 
     /// Hashes rows on `key`; with no key, gathers them on one AMP.
     pub(super) fn redistribute(input: &Rc<Self>, key: Vec<ColumnId>, sorted: bool) -> Rc<Self> {
+        Self::split(input, key, sorted, None, 0.0)
+    }
+
+    /// The same, but for the rows that `split` treats apart. It makes so many `copies` of rows.
+    pub(super) fn split(
+        input: &Rc<Self>,
+        key: Vec<ColumnId>,
+        sorted: bool,
+        split: Option<Split>,
+        copies: f64,
+    ) -> Rc<Self> {
         let in_place =
             input.spread.key.as_ref().filter(|_| input.spread.sparse.is_none()).is_some_and(|fields| {
                 fields.len() == key.len() && fields.iter().zip(&key).all(|(field, id)| field.contains(id))
@@ -367,7 +378,10 @@ impl Node {
         };
         let per_row = 5.0 + 1.5 * input.width + if sorted { 7.0 + 0.5 * input.width } else { 0.0 };
         let per_row = per_row + if in_place { 0.0 } else { input.links().to_one(input.width) };
-        Rc::new(Self { spread, ..input.spool(Placement::Hashed { key, sorted, in_place }, per_row) })
+        let spread = if split.as_ref().is_some_and(Split::scatters) { Spread::default() } else { spread };
+        let per_row = per_row + 0.3 * split.as_ref().map_or(0, |split| split.heavy.len()) as f64;
+        let node = input.spool(Placement::Hashed { key, sorted, in_place, split }, per_row);
+        Rc::new(Self { spread, cost: node.cost.plus(copies * per_row, 0.0), ..node })
     }
 
     fn spool(self: &Rc<Self>, placement: Placement, per_row: f64) -> Self {

@@ -207,10 +207,14 @@ fn partitioning(levels: &[PartitionLevel]) -> Option<String> {
 }
 
 /// In quotes, unless it can stand without.
-fn name(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(super) fn name(name: &str) -> String {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     let is_reserved = WORDS.contains(&*name.to_ascii_uppercase());
-    if is_word && !is_reserved { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if is_word && !is_reserved { name.into() } else { quoted(name) }
 }

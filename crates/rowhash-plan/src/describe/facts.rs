@@ -8,12 +8,12 @@ use rowhash_expr::build;
 
 use crate::{Catalog, Object};
 
-/// Those of rights, logons, logs, statistics and routines, and the tables beneath the views.
+/// Those of rights, logons, logs and routines, and the tables beneath the views.
 const MISSING_VIEWS: &str = "AccessLog AccessRights AccLogRules AccountInfo AllTempTables AMPUsage \
-    ColumnStats DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
-    ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes IndexStats JoinIndices Journals \
-    LogOnOff LogonRules MultiColumnStats ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
-    ResUsageSpma SessionTbl Stats StatsTbl Tables2 TableStats Triggers TVFields TVM UDTInfo";
+    DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
+    ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes JoinIndices Journals \
+    LogOnOff LogonRules ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
+    ResUsageSpma SessionTbl StatsTbl Tables2 Triggers TVFields TVM UDTInfo";
 
 /// TableKind.
 pub fn kind_code(object: &Object) -> &'static str {

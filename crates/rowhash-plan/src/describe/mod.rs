@@ -3,9 +3,10 @@
 mod definition;
 mod facts;
 mod listing;
+pub mod statistics;
 
-pub(crate) use self::definition::create_map;
 use self::definition::create_table;
+pub(crate) use self::definition::{create_map, quoted};
 pub use self::facts::{
     ColumnFacts, IndexFacts, indexes, is_missing_view, kind_code, request_text, view_ending,
 };

@@ -1,6 +1,6 @@
 //! HELP and SHOW.
 
-use super::{Name, Query, TableName};
+use super::{Name, Query, StatisticsOf, TableName};
 
 #[derive(Debug)]
 pub enum Describe {
@@ -17,6 +17,11 @@ pub enum Describe {
     HelpDatabase(Name),
     HelpVolatileTables,
     HelpSession,
+    HelpStatistics(StatisticsOf),
+    ShowStatistics {
+        of: StatisticsOf,
+        with_values: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -48,11 +48,8 @@ pub enum Statement {
     System(System, Position),
     /// BEGIN, END, REPLACE or FLUSH QUERY LOGGING. Only the right to is checked.
     QueryLogging(Position),
-    /// COLLECT or DROP STATISTICS, with the columns that it names. Only the names are checked.
-    Statistics {
-        table: TableName,
-        columns: Vec<Name>,
-    },
+    CollectStatistics(Box<CollectStatistics>),
+    DropStatistics(StatisticsOf),
     /// It asks for what is so already, or for nothing that could change a result.
     Harmless,
 }
@@ -83,7 +80,8 @@ impl Statement {
             Self::CreateTable(_)
             | Self::AlterTable { .. }
             | Self::Define(_)
-            | Self::Statistics { .. }
+            | Self::CollectStatistics(_)
+            | Self::DropStatistics(_)
             | Self::Set(Setting::Database(_)) => true,
             _ => false,
         }

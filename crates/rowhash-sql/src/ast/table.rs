@@ -47,6 +47,7 @@ pub struct Elements {
 pub struct TableCopy {
     pub source: CopySource,
     pub with_data: bool,
+    pub with_statistics: bool,
 }
 
 #[derive(Debug)]

@@ -18,6 +18,9 @@ const KINDS: &[(&str, ObjectKind)] = &[
 impl Parser<'_> {
     pub(super) fn describe(&mut self) -> Result<Describe> {
         let shows = self.advance().is("SHOW");
+        if let Some(statistics) = self.describe_statistics(shows)? {
+            return Ok(statistics);
+        }
         Ok(match self.choose(KINDS) {
             Some(kind) if shows => Describe::Show(kind, self.table_name()?),
             Some(kind) => Describe::Help(kind, self.table_name()?),
@@ -28,7 +31,7 @@ impl Parser<'_> {
             }
             None if self.token.kind != Kind::Word => return Err(self.unexpected("TABLE, VIEW or MACRO")),
             None if shows => {
-                let hint = "SHOW takes TABLE, VIEW, MACRO, MAP or a SELECT. HELP DATABASE lists a database's objects.";
+                let hint = "SHOW takes TABLE, VIEW, MACRO, MAP, STATISTICS or a SELECT. HELP DATABASE lists a database's objects.";
                 return Err(self.unsupported_after("SHOW ").hint(hint));
             }
             None if self.eat("COLUMN") => self.help_columns()?,

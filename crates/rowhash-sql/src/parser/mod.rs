@@ -18,6 +18,7 @@ mod query;
 mod rights;
 mod session;
 mod statement;
+mod statistics;
 mod system;
 mod table;
 mod temporal;

@@ -5,11 +5,8 @@
 use rowhash_core::Result;
 
 use super::Parser;
-use crate::ast::{Name, Setting, Statement};
+use crate::ast::{Setting, Statement};
 use crate::lexer::Kind;
-
-const STATISTICS: &str = "STAT STATISTICS STATS";
-const STATISTICS_TARGETS: &str = "COLUMN INDEX PRIMARY UNIQUE";
 
 /// Settings that ask for what is so already. A READ lock gives all that READ UNCOMMITTED promises.
 const SETTINGS_IN_FORCE: [&str; 8] = [
@@ -37,10 +34,8 @@ impl Parser<'_> {
         } else if self.eat("DIAGNOSTIC") {
             self.pass_over_statement();
             Statement::Harmless
-        } else if self.sees("COLLECT") || self.sees("DROP") && self.peek(1).is_any(STATISTICS) {
-            self.statistics()?
         } else {
-            return Ok(None);
+            return self.statistics_statement();
         }))
     }
 
@@ -113,72 +108,5 @@ impl Parser<'_> {
                 .hint("Convert values with AT TIME ZONE."));
         }
         if is_interval { self.expect("HOUR TO MINUTE") } else { Ok(()) }
-    }
-
-    fn statistics(&mut self) -> Result<Statement> {
-        self.advance();
-        self.eat("SUMMARY");
-        if !self.eat_any(STATISTICS) {
-            return Err(self.unsupported_after("COLLECT "));
-        }
-        if self.eat("USING") {
-            let is_option = |parser: &Self| {
-                matches!(parser.token.kind, Kind::Word | Kind::Number)
-                    && !parser.token.is_any(STATISTICS_TARGETS)
-                    && !parser.sees("ON")
-            };
-            while is_option(self) {
-                self.advance();
-            }
-        }
-        let mut columns = self.statistics_targets()?;
-        self.eat("ON");
-        self.eat("TEMPORARY");
-        let table = self.table_name()?;
-        columns.extend(self.statistics_targets()?);
-        if self.eat("FROM") {
-            self.eat("TEMPORARY");
-            self.table_name()?;
-            self.statistics_targets()?;
-        }
-        Ok(Statement::Statistics { table, columns })
-    }
-
-    /// The columns that any COLUMN and INDEX phrases name.
-    fn statistics_targets(&mut self) -> Result<Vec<Name>> {
-        let mut columns = Vec::new();
-        while self.token.is_any(STATISTICS_TARGETS) {
-            if self.eat("COLUMN") && !self.sees("(") {
-                // It may be the name that an earlier COLLECT gave to its statistics, and those are not kept.
-                self.measured()?;
-            } else {
-                while self.eat_any("ALL INDEX PRIMARY UNIQUE") {}
-                (!self.sees("(")).then(|| self.name()).transpose()?;
-                if self.sees("(") {
-                    columns.extend(self.list(Self::measured)?.into_iter().flatten());
-                }
-            }
-            if self.eat("ORDER BY") {
-                self.eat_any("HASH VALUES");
-                self.column_names()?;
-            }
-            self.eat("AS").then(|| self.name()).transpose()?;
-            self.eat(",");
-        }
-        Ok(columns)
-    }
-
-    /// A column, or else an expression or PARTITION.
-    fn measured(&mut self) -> Result<Option<Name>> {
-        let next = self.peek(1);
-        let is_name = matches!(next.kind, Kind::Word | Kind::End) && !next.is("MOD") && !self.sees("CASE")
-            || [",", ")", ";"].iter().any(|symbol| next.is(symbol));
-        let is_partition =
-            self.token.text.split('#').next().is_some_and(|word| word.eq_ignore_ascii_case("PARTITION"));
-        match is_name {
-            true if is_partition => self.any_name().map(|_| None),
-            true => self.name().map(Some),
-            false => self.expression().map(|_| None),
-        }
     }
 }

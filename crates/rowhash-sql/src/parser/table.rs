@@ -94,14 +94,14 @@ impl<'a> Parser<'a> {
         let Some(with_data) = self.choose(&[("WITH DATA", true), ("WITH NO DATA", false)]) else {
             return Err(self.unexpected("WITH DATA or WITH NO DATA"));
         };
-        // Statistics are gathered as the rows are written, whatever this says.
+        let mut with_statistics = false;
         if self.eat("AND") {
-            self.eat("NO");
+            with_statistics = !self.eat("NO");
             if !self.eat_any("STAT STATS") {
                 self.expect("STATISTICS")?;
             }
         }
-        Ok(TableCopy { source, with_data })
+        Ok(TableCopy { source, with_data, with_statistics })
     }
 
     /// Takes an index, PARTITION BY or ON COMMIT, if one comes next.
@@ -176,7 +176,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `place` says where it stands, for messages.
-    fn row_expression(&mut self, place: &str) -> Result<RowExpression> {
+    pub(super) fn row_expression(&mut self, place: &str) -> Result<RowExpression> {
         let at = self.token.at;
         let (_, text) = self.with_text(Self::expression)?;
         if let Some(barred) = Lexer::new(text).find(|t| t.is_parameter() || t.is_any(BARRED_FROM_ROWS)) {

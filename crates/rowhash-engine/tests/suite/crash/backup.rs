@@ -41,6 +41,7 @@ const SHOP: &str = r#"
     DELETE shop.items WHERE code MOD 10 = 3;
     UPDATE shop.items SET ratio = NULL WHERE code MOD 2 = 0;
     INSERT INTO twins VALUES (1), (1), (NULL);
+    COLLECT STATISTICS COLUMN (kind, ratio) ON shop.items;
     INSERT INTO scratch VALUES (1)"#;
 
 fn run(database: &Database, words: &str, folder: &Path) -> Result<()> {
@@ -69,6 +70,7 @@ fn everything(database: &Database) -> Vec<Vec<String>> {
         "SHOW TABLE shop.items",
         "SHOW TABLE shop.kinds",
         "SHOW TABLE twins",
+        "SHOW STATISTICS VALUES ON shop.items",
         "SELECT DatabaseName, TableName, TableKind, CreatorName, CreateTimeStamp, CommentString FROM DBC.TablesV ORDER BY 1, 2",
         "SELECT DatabaseName, OwnerName, PermSpace FROM DBC.DatabasesV ORDER BY 1",
         "SELECT * FROM DBC.AllRightsV ORDER BY 1, 2, 3, 4, 5",

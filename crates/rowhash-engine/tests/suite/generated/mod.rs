@@ -50,12 +50,22 @@ fn tables(random: &mut Rng) -> String {
             "CREATE MULTISET TABLE t{table} ({}) {unique} PRIMARY INDEX ({index});\n",
             definitions.join(", ")
         );
+        // In a skewed table, about half of the rows have one value in each column. It may be NULL.
+        let (is_skewed, mut first) = (random.bool(), None::<Vec<&str>>);
         for _ in 0..[0, 1, 5, 9, 14, 14][random.usize(..6)] {
             let value = |((_, values), &nullable): (&(_, &[&'static str]), &bool)| {
                 if nullable && random.u8(..5) == 0 { "NULL" } else { values[random.usize(..values.len())] }
             };
-            let row: Vec<_> = columns.clone().map(value).collect();
+            let mut row: Vec<_> = columns.clone().map(value).collect();
+            for (heavy, value) in first.get_or_insert_with(|| row.clone()).iter().zip(&mut row) {
+                if is_skewed && random.bool() {
+                    *value = heavy;
+                }
+            }
             script += &format!("INSERT INTO t{table} VALUES ({});\n", row.join(", "));
+        }
+        if random.bool() {
+            script += &format!("COLLECT STATISTICS COLUMN a, COLUMN s, COLUMN (a, b) ON t{table};\n");
         }
     }
     script
@@ -93,8 +103,11 @@ fn run_seed(seed: u64) -> Result<usize, String> {
     let database = Database::temporary(&Options { threads: Some(1), ..options(amps, AMPLE_MEMORY) }).unwrap();
     let (mut optimised, mut plain) = (database.session(), database.session());
     let mut script = tables(&mut random);
-    if random.bool() {
-        let (method, geography) = (random.choice(METHODS).unwrap(), random.choice(GEOGRAPHIES).unwrap());
+    if random.u8(..3) > 0 {
+        // Tables this small have their heavy values treated apart only if redistribution is forced.
+        let geography =
+            if random.u8(..3) == 0 { "REDISTRIBUTE" } else { random.choice(GEOGRAPHIES).unwrap() };
+        let method = random.choice(METHODS).unwrap();
         script += &format!("SET SESSION JOIN METHOD {method};\nSET SESSION JOIN GEOGRAPHY {geography};\n");
     }
     let mut applied = String::new();

@@ -10,6 +10,7 @@ const HIDDEN: &str = "
     CREATE TABLE d.hidden_child (hidden_key INTEGER REFERENCES d.t (k), CHECK (hidden_key > 0))
         PRIMARY INDEX (hidden_key) PARTITION BY RANGE_N(hidden_key BETWEEN 1 AND 9 EACH 1);
     INSERT INTO d.hidden_child VALUES (1);
+    COLLECT STATISTICS COLUMN hidden_key ON d.hidden_child;
     CREATE VIEW d.hidden_view AS SELECT * FROM d.hidden_child;
     CREATE VIEW d.front AS SELECT hidden_key AS k FROM d.hidden_view;
     GRANT SELECT ON d.hidden_child TO hidden, hidden_role; GRANT SELECT ON d.t TO hidden;
@@ -22,7 +23,7 @@ fn no_view_of_dbc_shows_what_the_user_has_no_right_on() {
     let mut ann = logon(&database, "ann");
     let views = "All_RI_Children All_RI_Parents AllRights AllRoleRights AllSpace Children Columns ColumnsJQ ColumnsQ \
         Databases DiskSpace IndexConstraints Indices PartitioningConstraints RoleInfo RoleMembers \
-        Table_LevelConstraints Tables TableSize UserGrantedRights Users";
+        Stats Table_LevelConstraints Tables TableSize UserGrantedRights Users";
     for view in views.split_whitespace().flat_map(|stem| [stem.to_owned(), format!("{stem}V")]) {
         let tells =
             |session| query(session, &format!("SELECT * FROM dbc.{view}")).concat().contains("hidden");

@@ -136,7 +136,8 @@ impl JoinGraph {
         guards
     }
 
-    /// A key of several columns has no more values than the smaller of its two tables has rows.
+    /// Unless they have been counted, a key of several columns is taken to have as many values as the smaller of
+    /// its two tables has rows.
     fn find_correlations(&self, planner: &Planner) -> Vec<([usize; 2], f64)> {
         let mut found = Vec::new();
         for pair in
@@ -154,7 +155,11 @@ impl JoinGraph {
                 let domains = shared.iter().map(|[a, b]| a.domain.max(b.domain));
                 let stored =
                     shared[0].iter().map(|o| planner.estimator.stored_rows(o.column).unwrap_or(o.rows));
-                let values = domains.clone().fold(stored.fold(f64::MAX, f64::min), f64::max);
+                let key = |side: usize| Vec::from_iter(shared.iter().map(|pair| pair[side].column));
+                let counted =
+                    [0, 1].into_iter().filter_map(|side| planner.estimator.counted_values(&key(side)));
+                let values = counted.reduce(f64::max).unwrap_or_else(|| stored.fold(f64::MAX, f64::min));
+                let values = domains.clone().fold(values, f64::max);
                 found.push((pair, (domains.product::<f64>() / values).max(1.0)));
             }
         }

@@ -213,7 +213,7 @@ impl JoinGraph {
                 joined.add(if after.is_empty() { node } else { Node::filter(&node, after.clone(), kept) });
             };
             planner.nested_joins(&spec, &left, &right).into_iter().for_each(&mut offer);
-            spec.choices(&left, &right, planner.settings, &mut offer);
+            spec.choices(&left, &right, planner, &mut offer);
         }
     }
 }
