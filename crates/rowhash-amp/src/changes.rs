@@ -89,7 +89,7 @@ impl Changes {
         segment: &Arc<Segment>,
         marks: Arc<DeleteMarks>,
     ) -> Result<Option<Arc<DeleteMarks>>> {
-        self.settle(committed, None);
+        self.settle(committed, &[]);
         let Some(moved) = self.delete_in_place(committed, segment, marks) else { return Ok(None) };
         let (rows, ids) = (moved.rows(), marked_ids(segment, &moved)?);
         let mut found = Vec::new();
@@ -105,10 +105,10 @@ impl Changes {
         Ok((!missing.is_empty()).then(|| DeleteMarks::of(segment.len(), &missing).into()))
     }
 
-    /// Deletes committed rows of the write buffer or of `output`, and says how many it found.
-    pub fn delete_by_id(&mut self, committed: &Shard, ids: &[RowId], output: Option<&Arc<Segment>>) -> usize {
+    /// Deletes committed rows of the write buffer or of `outputs`, and says how many it found.
+    pub fn delete_by_id(&mut self, committed: &Shard, ids: &[RowId], outputs: &[Arc<Segment>]) -> usize {
         let is_near =
-            |live: &&LiveSegment| live.segment.is_in_memory() || output.is_some_and(|new| live.is(new));
+            |live: &&LiveSegment| live.segment.is_in_memory() || outputs.iter().any(|new| live.is(new));
         let mut found = 0;
         for live in committed.iter().filter(is_near) {
             if let Some(marks) = live.locate(ids).expect("these row IDs are in memory") {
@@ -136,8 +136,8 @@ impl Changes {
     }
 
     /// Moves the deletes to where their rows are in `committed`. Rows enter or leave a file only by
-    /// compaction, which calls this at once with its `output`, so it needs no I/O.
-    pub fn settle(&mut self, committed: &Shard, output: Option<&Arc<Segment>>) {
+    /// compaction, which calls this at once with its `outputs`, so it needs no I/O.
+    pub fn settle(&mut self, committed: &Shard, outputs: &[Arc<Segment>]) {
         if self.settled.as_ref().is_some_and(|settled| Arc::ptr_eq(settled, committed)) {
             return;
         }
@@ -165,20 +165,20 @@ impl Changes {
         }
         if !ids.is_empty() {
             ids.sort();
-            self.delete_by_id(committed, &ids, output);
+            self.delete_by_id(committed, &ids, outputs);
         }
     }
 
     /// The rows that the transaction sees.
     pub fn view(&mut self, committed: &Shard) -> Shard {
-        self.settle(committed, None);
+        self.settle(committed, &[]);
         let view = self.view.take().unwrap_or_else(|| self.segments(committed).into());
         self.view.insert(view).clone()
     }
 
     /// The segments after these changes, and those with files that the changes leave no row in.
     pub fn apply(&mut self, committed: &Shard) -> (Vec<LiveSegment>, Vec<Arc<Segment>>) {
-        self.settle(committed, None);
+        self.settle(committed, &[]);
         let removed: Vec<_> = if self.is_cleared {
             committed.iter().collect()
         } else {

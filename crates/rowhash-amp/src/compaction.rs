@@ -9,12 +9,16 @@
 //!          [ a   s p a r s e r   r u n     ]              [xxxxxxxxxx r s e r   r u n     ]
 //! ```
 //!
+//! In a clustered table an anchor takes only the rows of its own [`band`].
+//!
 //! Invariant: a piece takes at least one row of its anchor, and holds about one segment in memory.
+
+mod band;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use rowhash_core::{HashRange, Result, Rows, TableDef};
+use rowhash_core::{Bounds, HashRange, Result, Rows, TableDef, clustering};
 
 use crate::segment::{Directory, Parcel, fits_memory};
 use crate::shard::{marked_ids, remove_dead};
@@ -38,7 +42,8 @@ pub struct Piece(Vec<(LiveSegment, Range<u32>)>);
 
 pub struct Merged {
     piece: Piece,
-    pub output: Arc<Segment>,
+    /// At least one.
+    pub outputs: Vec<Arc<Segment>>,
 }
 
 impl Piece {
@@ -63,8 +68,11 @@ impl Piece {
             !live.segment.is_in_memory() && last - first > u32::MAX / 2
         };
         let tier = |live: &LiveSegment| live.segment.len().ilog(SMALL_RUNS_MAX);
-        let newest = tier(shard.iter().rfind(is_run)?);
-        let runs = Self::whole(shard.iter().filter(is_run).filter(|live| tier(live) == newest));
+        let newest = shard.iter().rfind(is_run)?;
+        // Bands that lie side by side are one run.
+        let key = Bounds { max: newest.segment.band().min, ..newest.segment.band() };
+        let is_like = |live: &&LiveSegment| tier(live) == tier(newest) && live.segment.band().overlaps(key);
+        let runs = Self::whole(shard.iter().filter(is_run).filter(is_like));
         (runs.0.len() >= SMALL_RUNS_MAX && runs.weight() <= 2 * SEGMENT_WEIGHT).then_some(runs)
     }
 
@@ -74,12 +82,20 @@ impl Piece {
 
     /// The piece that is due, if any. The densest anchor goes first, so that a half-absorbed run is
     /// finished rather than rewritten for its own sake.
-    pub fn choose(shard: &Shard, is_idle: bool) -> Result<Option<Self>> {
+    pub fn choose(table: &TableDef, shard: &Shard, is_idle: bool) -> Result<Option<Self>> {
         let mut segments: Vec<&LiveSegment> = shard.iter().collect();
         segments.sort_by(|a, b| density(&b.segment).total_cmp(&density(&a.segment)));
+        if table.clustering.is_some() {
+            segments.sort_by_key(|live| band::looseness(&live.segment));
+        }
         for (index, anchor) in segments.iter().enumerate() {
-            let others = &segments[index + 1..];
-            let strays = || others.iter().copied().filter(|other| is_idle || !other.segment.is_in_memory());
+            let (own_band, band_reach) = band::windows(anchor, shard);
+            let others =
+                || segments[index + 1..].iter().copied().filter(|it| it.segment.band().overlaps(band_reach));
+            let strays = || {
+                let near = others().filter(|other| other.segment.band().overlaps(own_band));
+                near.filter(|other| is_idle || !other.segment.is_in_memory())
+            };
             let is_due = |runs: usize, rows: usize| {
                 let (len, deleted) = (anchor.segment.len(), anchor.segment.len() - anchor.len());
                 if is_idle {
@@ -104,9 +120,9 @@ impl Piece {
                 counted = (own.first < own.last).then(|| HashRange { last: own.last - 1, ..own });
                 taken = counted;
             }
-            let found = Self::within(strays(), counted)?;
+            let found = Self::within(table, strays(), counted, own_band)?;
             if is_due(found.0.len(), found.0.iter().map(|(live, rows)| live.live_count(rows)).sum()) {
-                let mut piece = Self::within(others.iter().copied(), taken)?;
+                let mut piece = Self::within(table, others(), taken, band_reach)?;
                 piece.0.insert(0, ((*anchor).clone(), 0..anchor.segment.len() as u32));
                 return piece.cut(own.first).map(Some);
             }
@@ -114,24 +130,38 @@ impl Piece {
         Ok(None)
     }
 
-    pub fn merge(self, directory: &Directory, number: u64, table: &TableDef) -> Result<Merged> {
+    /// Makes one segment, or one for each band. `number` names each file.
+    pub fn merge(self, directory: &Directory, number: impl Fn() -> u64, table: &TableDef) -> Result<Merged> {
         let sources = self.0.iter().map(|(live, rows)| (&*live.segment, live.live_rows(rows.clone())));
-        let Parcel { hashes, uniqueness, columns } =
-            Parcel::merge(table, &sources.collect::<Vec<_>>(), None)?;
-        let output = Segment::new(directory, || number, table, &hashes, uniqueness, &columns)?;
-        // With its row IDs loaded, moving deletes to it cannot fail.
-        output.row_ids(&Rows::all(0))?;
-        Ok(Merged { piece: self, output })
+        let all = Parcel::merge(table, &sources.collect::<Vec<_>>(), None)?;
+        let write = |Parcel { hashes, uniqueness, columns }: Parcel| -> Result<Arc<Segment>> {
+            let output = Segment::new(directory, &number, table, &hashes, uniqueness, &columns)?;
+            // With its row IDs loaded, moving deletes to it cannot fail.
+            output.row_ids(&Rows::all(0)).map(|_| output)
+        };
+        let outputs = match table.band_keys(&all.columns).and_then(|keys| clustering::bands(&keys)) {
+            Some(bands) => {
+                bands.into_iter().map(|rows| write(all.take(&Rows::List(rows)))).collect::<Result<_>>()?
+            }
+            None => vec![write(all)?],
+        };
+        Ok(Merged { piece: self, outputs })
     }
 
-    /// Those of `segments` that have live rows in `range`.
-    fn within<'a>(segments: impl Iterator<Item = &'a LiveSegment>, range: Option<HashRange>) -> Result<Self> {
+    /// Those of `segments` that have live rows in `range` and `band`, without their other bands.
+    fn within<'a>(
+        table: &TableDef,
+        segments: impl Iterator<Item = &'a LiveSegment>,
+        range: Option<HashRange>,
+        band: Bounds,
+    ) -> Result<Self> {
         let Some(range) = range else { return Ok(Self(Vec::new())) };
         let mut sources = Vec::new();
         for live in segments.filter(|live| live.segment.hash_range().overlaps(range)) {
             let rows = live.segment.hashes()?.rows_in(range);
+            let live = band::only(table, live, rows.clone(), band)?;
             if live.live_count(&rows) > 0 {
-                sources.push((live.clone(), rows));
+                sources.push((live, rows));
             }
         }
         Ok(Self(sources))
@@ -183,14 +213,15 @@ impl Piece {
 
 impl Merged {
     pub fn has_files(&self) -> bool {
-        !self.output.is_in_memory() || self.piece.0.iter().any(|(live, _)| !live.segment.is_in_memory())
+        let sources = self.piece.0.iter().map(|(live, _)| &live.segment);
+        sources.chain(&self.outputs).any(|segment| !segment.is_in_memory())
     }
 
     pub fn has_sources_in(&self, shard: &[LiveSegment]) -> bool {
         self.piece.0.iter().all(|(source, _)| shard.iter().any(|live| live.is(&source.segment)))
     }
 
-    /// `shard` with the merged rows moved to the output, and the segments with files that this empties.
+    /// `shard` with the merged rows moved to the outputs, and the segments with files that this empties.
     pub fn replace_sources(&self, shard: &[LiveSegment]) -> (Shard, Vec<Arc<Segment>>) {
         let (mut segments, mut deleted_since) = (shard.to_vec(), Vec::new());
         for (source, rows) in &self.piece.0 {
@@ -210,9 +241,10 @@ impl Merged {
             }
         }
         deleted_since.sort();
-        let mut output = LiveSegment::from(self.output.clone());
-        output.deleted = output.locate(&deleted_since).expect("the output's row IDs are loaded");
-        segments.push(output);
+        for mut output in self.outputs.iter().cloned().map(LiveSegment::from) {
+            output.deleted = output.locate(&deleted_since).expect("the output's row IDs are loaded");
+            segments.push(output);
+        }
         let removed = remove_dead(&mut segments);
         (segments.into(), removed)
     }
@@ -236,7 +268,8 @@ fn density(segment: &Segment) -> f64 {
 /// The anchor's hashes and the gaps between it and its full neighbours, so that no row is left between.
 fn reach(anchor: &LiveSegment, shard: &Shard) -> HashRange {
     let own = anchor.segment.hash_range();
-    let full = || shard.iter().filter(|live| is_full(&live.segment)).map(|live| live.segment.hash_range());
+    let is_neighbour = |other: &&Segment| is_full(other) && other.band().overlaps(anchor.segment.band());
+    let full = || shard.iter().map(|live| &*live.segment).filter(is_neighbour).map(Segment::hash_range);
     HashRange {
         first: full().filter(|range| range.last < own.first).map(|range| range.last + 1).max().unwrap_or(0),
         last: full()

@@ -84,7 +84,7 @@ impl<'a> TableRecord<'a> {
             let live = committed.iter().find(|live| live.segment.id() == id)?;
             changes.delete_committed(live, DeleteMarks::from_stored(live.segment.len(), &marks).into());
         }
-        let found = changes.delete_by_id(committed, &self.deleted_in_memory, None);
+        let found = changes.delete_by_id(committed, &self.deleted_in_memory, &[]);
         (found == self.deleted_in_memory.len()).then_some(changes)
     }
 }

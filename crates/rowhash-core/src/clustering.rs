@@ -3,8 +3,7 @@
 //! Each row of a clustered table has a 64-bit *band key*. A segment holds a *band* of neighbouring keys and
 //! records the least and the greatest, so that a scan can pass it over. Within a segment the order is by row hash.
 //!
-//! Invariant: no answer depends on where bands begin and end. Rows that a uniqueness rule of the table takes for
-//! equal have one band key, so a unique primary index holds every clustering column.
+//! Invariant: no answer depends on where bands begin and end. A unique primary index holds every clustering column.
 
 use std::ops::Range;
 
@@ -26,7 +25,13 @@ pub enum Clustering {
     /// By the row hash of these columns.
     Hash(Vec<usize>),
     /// By PARTITION BY, which only the writer can evaluate. The key is stored after the table's last column.
-    Partitions { columns: Vec<usize>, levels: Vec<LevelCodes> },
+    Partitions {
+        columns: Vec<usize>,
+        /// Of the levels that are not by COLUMN.
+        levels: Vec<LevelCodes>,
+        /// Whether texts that are equal, but for case or blanks, can be in different partitions.
+        splits_equals: bool,
+    },
 }
 
 /// Gives each partition of one level a code that it keeps when ranges are added or dropped at either end, though
@@ -57,6 +62,12 @@ impl LevelCodes {
         }
     }
 
+    /// Takes this level's code off the end of a key, and gives what is left and the code.
+    #[inline]
+    pub fn split(&self, key: u64) -> (u64, u64) {
+        if key < self.radix { (0, key) } else { (key / self.radix, key % self.radix) }
+    }
+
     /// The number of the last partition whose code is at most `code`, or 0.
     #[inline]
     pub fn number(&self, code: u64) -> u64 {
@@ -67,6 +78,22 @@ impl LevelCodes {
     }
 }
 
+/// What each level's partition counts for in a combined number, if the levels have these sizes.
+pub fn weights(sizes: &[u64]) -> Vec<u64> {
+    (1..=sizes.len()).map(|later| sizes[later..].iter().product()).collect()
+}
+
+/// How many partitions come before that of a band key, by these [`weights`].
+#[inline]
+pub fn partitions_before(levels: &[LevelCodes], weights: &[u64], key: i64) -> u64 {
+    let (mut rest, mut before) = (key as u64, 0);
+    for (level, weight) in levels.iter().zip(weights).rev() {
+        let (higher, code) = level.split(rest);
+        (rest, before) = (higher, before + level.number(code).saturating_sub(1) * weight);
+    }
+    before
+}
+
 impl Clustering {
     /// The columns that decide a row's band key.
     pub fn columns(&self) -> &[usize] {
@@ -74,6 +101,11 @@ impl Clustering {
             Self::Values(column) => std::slice::from_ref(column),
             Self::Hash(columns) | Self::Partitions { columns, .. } => columns,
         }
+    }
+
+    /// Whether rows that are equal in [`Self::columns`] have one band key.
+    pub fn keeps_equals_together(&self) -> bool {
+        !matches!(self, Self::Partitions { splits_equals: true, .. })
     }
 
     /// The stored columns that [`Self::keys`] reads.
@@ -110,6 +142,15 @@ impl TableDef {
         matches!(self.clustering, Some(Clustering::Partitions { .. })).then_some(self.columns.len())
     }
 
+    /// Of each level of PARTITION BY that is not by COLUMN.
+    pub fn level_codes(&self) -> &[LevelCodes] {
+        if let Some(Clustering::Partitions { levels, .. }) = &self.clustering { levels } else { &[] }
+    }
+
+    pub fn clustering_columns(&self) -> &[usize] {
+        self.clustering.as_ref().map_or(&[], Clustering::columns)
+    }
+
     /// How many columns a stored row has.
     pub fn stored_width(&self) -> usize {
         self.columns.len() + usize::from(self.band_column().is_some())
@@ -120,13 +161,11 @@ impl TableDef {
         self.columns.get(position).map_or(Layout::Exact, |column| column.data_type.layout())
     }
 
-    /// The band keys of whole stored rows, if the table is clustered.
+    /// The band keys of stored rows, if the table is clustered and the columns that give them are not left empty.
     pub fn band_keys(&self, columns: &[Vector]) -> Option<Vec<i64>> {
         let clustering = self.clustering.as_ref()?;
-        Some(
-            clustering
-                .keys(self, &Vec::from_iter(clustering.sources(self).into_iter().map(|at| &columns[at]))),
-        )
+        let sources = Vec::from_iter(clustering.sources(self).into_iter().map(|at| &columns[at]));
+        sources.iter().all(|source| !source.is_empty()).then(|| clustering.keys(self, &sources))
     }
 }
 

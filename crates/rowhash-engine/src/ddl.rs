@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use rowhash_core::object::Notes;
 use rowhash_core::rights::{Id, Rights};
-use rowhash_core::{Code, Error, Lifetime, Result, TableDef, TableId};
+use rowhash_core::{Code, Error, Lifetime, LockMode, Result, TableDef, TableId};
 use rowhash_plan::logical::Query;
-use rowhash_plan::{Former, Modify, Program};
+use rowhash_plan::{Former, Modify, Program, Settings, optimize};
 
 use crate::objects::rights;
 use crate::snapshot::{CatalogChange, Table};
@@ -54,12 +54,17 @@ pub fn create(
 /// With `rows`, they are copied to a table that takes the old one's name.
 pub fn alter(
     transaction: &Transaction,
-    Former { table: old, sources }: &Former,
+    Former { table: old, sources, strays }: &Former,
     new: &TableDef,
     rows: Source,
 ) -> Result<Activity> {
     transaction.lock_definition(old)?;
     require_unshared(transaction, old)?;
+    strays.saved_in().map_or(Ok(()), |table| transaction.lock_table(table, LockMode::Write))?;
+    strays
+        .before(old, transaction.session().exact)
+        .iter()
+        .try_for_each(|it| plan_and_run(transaction, it))?;
     let kept = sources.iter().zip(&new.columns);
     let renamed = kept.filter_map(|(source, column)| Some((&*old.columns[(*source)?].name, &*column.name)));
     rights::follow_columns(transaction, old.notes.id, renamed);
@@ -80,8 +85,18 @@ pub fn alter(
         redefine(transaction, new);
         write::reindex(transaction, old, &transaction.snapshot().tables[&old.id].def)?;
         reference::require_parent_keys(transaction)?;
+        strays
+            .after(&transaction.snapshot().tables[&old.id].def)
+            .map_or(Ok(()), |it| plan_and_run(transaction, &it))?;
     }
     Ok(Activity::TableAltered)
+}
+
+fn plan_and_run(transaction: &Transaction, modify: &Modify) -> Result<()> {
+    let plan = |query: &Query| {
+        transaction.database().plan(|| optimize(query.clone(), &transaction.catalog(), &Settings::default()))
+    };
+    dml::run(transaction, modify, modify.query().map(plan).transpose()?.as_ref(), &[]).map(drop)
 }
 
 /// Refuses a change that would take the rows of a global temporary table from under another session.

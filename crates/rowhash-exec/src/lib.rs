@@ -16,6 +16,7 @@ mod keys;
 mod lookup;
 mod morsel;
 mod packet;
+mod prune;
 mod route;
 mod run;
 mod sample;

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use rowhash_amp::LiveSegment;
 use rowhash_core::hash::RowHasher;
 use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Layout, Result, Value, Vector, VectorBuilder};
-use rowhash_expr::Evaluator;
+use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::Program;
+use rowhash_plan::bands::Bands;
 use rowhash_plan::logical::ROW_ADDRESS;
 use rowhash_plan::steps::{Feed, Operator, Relation, TableAccess};
 
@@ -18,12 +19,16 @@ use crate::stage::{Compute, all_of};
 
 /// More rows than this are worth the workers, which also keep to the memory limit.
 const ROWS_MAX: usize = 256;
+/// Probing this many costs less than finding out which to probe.
+const PROBED_SEGMENTS_MAX: usize = 8;
 
 pub struct Lookup {
     access: TableAccess,
     index_value: Vec<Evaluator>,
     hasher: RowHasher,
     conditions: Option<Evaluator>,
+    /// Those of them that could rule bands out.
+    narrowing: Vec<Expr>,
     computes: Vec<Compute>,
     outputs: Vec<(ColumnId, Layout)>,
 }
@@ -49,6 +54,7 @@ impl Lookup {
             access: access.clone(),
             hasher: access.index_hasher(),
             conditions: all_of(input.conditions.iter().cloned()),
+            narrowing: access.narrowing(&input.conditions).cloned().collect(),
             outputs: program
                 .outputs
                 .iter()
@@ -80,9 +86,16 @@ impl Lookup {
     ) -> Result<Option<Vec<Vector>>> {
         let hashes = HashRange { first: hash, last: hash };
         let (mut found, mut row_count) = (Vec::<Vec<Vector>>::new(), 0);
-        for (at, live) in
-            shard.iter().enumerate().filter(|(_, live)| live.segment.hash_range().overlaps(hashes))
-        {
+        let bands = (!self.narrowing.is_empty() && shard.len() > PROBED_SEGMENTS_MAX)
+            .then(|| {
+                Bands::reached(&self.access, self.narrowing.iter().map(|it| it.with_parameters(parameters)))
+            })
+            .flatten();
+        let is_reached = |live: &LiveSegment| {
+            live.segment.hash_range().overlaps(hashes)
+                && bands.as_ref().is_none_or(|it| it.touch(live.segment.band()))
+        };
+        for (at, live) in shard.iter().enumerate().filter(|(_, live)| is_reached(live)) {
             let store = Store::segment(live, amp, at, &self.access);
             let rows = live.rows_of(hash, uniqueness)?;
             row_count += rows.len();

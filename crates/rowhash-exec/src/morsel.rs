@@ -1,18 +1,26 @@
 //! Cuts a table or spool into morsels: units of work that each belong to one AMP.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_amp::{DeleteMarks, LiveSegment, RowHashes};
-use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Result, RowAddress, RowHash, Rows, Source, Vector};
+use rowhash_core::{
+    AmpId, Batch, Bounds, ColumnId, HashRange, Result, RowAddress, RowHash, Rows, Source, Vector,
+};
 use rowhash_plan::Listing;
+use rowhash_plan::bands::Bands;
 use rowhash_plan::logical::ROW_ADDRESS;
-use rowhash_plan::steps::{Relation, TableAccess};
+use rowhash_plan::steps::{Input, Relation, TableAccess};
 
+use crate::prune;
 use crate::run::Context;
 use crate::spool::Chunk;
 
 /// Large enough to hide the cost of starting one, small enough for its groups to stay in cache.
 pub const MORSEL_ROWS: usize = 1 << 15;
+/// A range of hashes has about this many rows in each band, up to [`BANDED_ROWS_MAX`] in all.
+const BAND_BATCH_ROWS: usize = 1 << 10;
+const BANDED_ROWS_MAX: usize = 8 * MORSEL_ROWS;
 
 /// Consecutive rows of a segment or of a spool's chunk.
 #[derive(Clone)]
@@ -153,6 +161,30 @@ pub fn pieces<'a>(relation: &'a Relation, amp: AmpId, context: &Context<'a>) -> 
     }
 }
 
+/// What an input must read of its relation.
+pub struct Reach<'a> {
+    relation: &'a Relation,
+    bands: Option<Bands>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(input: &'a Input, context: &Context) -> Self {
+        Self { relation: &input.relation, bands: prune::bands(input, context) }
+    }
+
+    /// It counts the rest as skipped, except for a look-up, whose step does that.
+    pub fn pieces(&self, amp: AmpId, context: &Context<'a>) -> Vec<Piece<'a>> {
+        let mut pieces = pieces(self.relation, amp, context);
+        if let (Some(bands), Relation::Table(access)) = (&self.bands, self.relation) {
+            let all = row_count(&pieces);
+            pieces.retain(|piece| matches!(piece.store, Store::Segment { live, .. } if bands.touch(live.segment.band())));
+            let skipped = if access.index_value.is_some() { 0 } else { all - row_count(&pieces) };
+            context.meters.skippable.fetch_add(skipped as u64, Relaxed);
+        }
+        pieces
+    }
+}
+
 pub fn row_count<'a>(pieces: impl IntoIterator<Item = &'a Piece<'a>>) -> usize {
     pieces.into_iter().map(|piece| piece.rows.len()).sum()
 }
@@ -160,15 +192,15 @@ pub fn row_count<'a>(pieces: impl IntoIterator<Item = &'a Piece<'a>>) -> usize {
 /// The morsels that cover a relation. Unless `whole_hashes` forbids it they are cut by row count,
 /// so that even a million rows with one hash are shared among the workers.
 pub fn morsels<'a>(
-    relation: &'a Relation,
+    input: &'a Input,
     whole_hashes: bool,
     rows_max: usize,
     context: &Context<'a>,
 ) -> Vec<Morsel<'a>> {
-    let map = &context.program.amp_map;
+    let (map, relation, reach) = (&context.program.amp_map, &input.relation, Reach::new(input, context));
     // Even an empty morsel makes a total, so it must be on one site only.
     let only = |amp, hashes| match context.has_rows_of(relation, amp) {
-        true => vec![slice(amp, hashes, &pieces(relation, amp, context))],
+        true => vec![slice(amp, hashes, &reach.pieces(amp, context))],
         false => Vec::new(),
     };
     match relation {
@@ -177,16 +209,19 @@ pub fn morsels<'a>(
             only(map.of(&access.table).amp_of(RowHash(hash)), HashRange { first: hash, last: hash })
         }
         Relation::Spool(spool) if whole_hashes => context.spool(*spool).morsels().collect(),
-        _ if whole_hashes => aligned_morsels(&[relation], context).into_iter().flatten().collect(),
-        _ => map.amps().flat_map(|amp| by_row_count(amp, pieces(relation, amp, context), rows_max)).collect(),
+        _ if whole_hashes => aligned_morsels(&[reach], context).into_iter().flatten().collect(),
+        _ => map.amps().flat_map(|amp| by_row_count(amp, reach.pieces(amp, context), rows_max)).collect(),
     }
 }
 
 /// Cuts tables into the same ranges of hashes, and gives each range's morsel of each table.
-pub fn aligned_morsels<'a>(tables: &[&'a Relation], context: &Context<'a>) -> Vec<Vec<Morsel<'a>>> {
+pub fn aligned_morsels<'a>(tables: &[Reach<'a>], context: &Context<'a>) -> Vec<Vec<Morsel<'a>>> {
     let of_amp = |amp| {
-        let pieces: Vec<_> = tables.iter().map(|table| pieces(table, amp, context)).collect();
-        let count = row_count(pieces.iter().flatten()).div_ceil(MORSEL_ROWS);
+        let pieces: Vec<_> = tables.iter().map(|table| table.pieces(amp, context)).collect();
+        let is_banded = |piece: &&Piece| matches!(piece.store, Store::Segment { live, .. } if live.segment.band() != Bounds::ALL);
+        let runs = pieces.iter().flatten().filter(is_banded).count();
+        let size = (runs * BAND_BATCH_ROWS).clamp(MORSEL_ROWS, BANDED_ROWS_MAX);
+        let count = row_count(pieces.iter().flatten()).div_ceil(size);
         (0..count).map(move |at| {
             pieces.iter().map(|pieces| slice(amp, HashRange::slice(at, count), pieces)).collect()
         })

@@ -127,7 +127,7 @@ impl Run {
         let context = self.context(&meters);
         let rows_of = |input: &Input| match &input.relation {
             Relation::Table(access) if access.index_value.is_some() => {
-                let morsels = morsels(&input.relation, false, MORSEL_ROWS, &context);
+                let morsels = morsels(input, false, MORSEL_ROWS, &context);
                 let ranges =
                     morsels.iter().flat_map(|it| it.pieces.iter().map(|piece| piece.rows_in(it.hashes)));
                 ranges.map(|rows| Ok(rows?.len() as u64)).sum()

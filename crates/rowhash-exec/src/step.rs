@@ -15,7 +15,7 @@ use crate::aggregate::Aggregate;
 use crate::cores;
 use crate::host::Peak;
 use crate::join::{Joiner, RightSide};
-use crate::morsel::{MORSEL_ROWS, Morsel, aligned_morsels, live_rows, morsels, pieces, row_count};
+use crate::morsel::{MORSEL_ROWS, Morsel, Reach, aligned_morsels, live_rows, morsels, pieces, row_count};
 use crate::run::{Context, Tally};
 use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
@@ -120,8 +120,8 @@ impl<'a> Prepared<'a> {
 fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
     let whole_hashes = step.needs_whole_hashes();
     if step.aligned && whole_hashes {
-        let relations: Vec<_> = step.feeds.iter().map(|feed| &feed.input.relation).collect();
-        let ranges = aligned_morsels(&relations, context).into_iter();
+        let tables: Vec<_> = step.feeds.iter().map(|feed| Reach::new(&feed.input, context)).collect();
+        let ranges = aligned_morsels(&tables, context).into_iter();
         return ranges.map(|morsels| morsels.into_iter().enumerate().collect()).collect();
     }
     // With no groups to keep in cache, a big table does with fewer morsels, and so fuller batches. But the
@@ -129,7 +129,7 @@ fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
     let rows_max = if step.is_streamed() { MORSEL_ROWS } else { MORSEL_ROWS * 8 };
     let of_feed = |(at, feed): (usize, &'a Feed)| {
         let whole_hashes = whole_hashes || feed.operators.iter().any(Operator::needs_whole_hashes);
-        morsels(&feed.input.relation, whole_hashes, rows_max, context)
+        morsels(&feed.input, whole_hashes, rows_max, context)
             .into_iter()
             .map(move |morsel| vec![(at, morsel)])
     };

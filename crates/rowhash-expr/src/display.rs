@@ -117,6 +117,9 @@ impl Expr {
                 Function::Scalar(scalar) if matches!(scalar.name(), "CAST" | "TRYCAST") => {
                     write!(f, "{}({} AS {})", scalar.name(), bare(0), expr.data_type)
                 }
+                _ if let Some((.., suffix)) = crate::partition::number_parts(expr) => {
+                    write!(f, "{}{suffix}", bare(0))
+                }
                 Function::Scalar(scalar) => call(f, scalar.name()),
                 Function::Substring => call(f, "SUBSTR"),
                 _ => call(f, &keyword(function)),

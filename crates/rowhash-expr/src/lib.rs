@@ -21,4 +21,5 @@ mod wire;
 pub use cast::{cast, cast_for_column, cast_lossless};
 pub use eval::Evaluator;
 pub use expr::{Arithmetic, CastKind, Comparison, DateField, Expr, Function, Op, TrimSide};
+pub use functions::partition;
 pub use scalar::Scalar;

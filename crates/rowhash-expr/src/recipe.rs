@@ -9,11 +9,12 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
+use rowhash_core::clustering::LevelCodes;
 use rowhash_core::temporal::{IntervalType, Unit};
 use rowhash_core::{AmpMap, Attributes, BucketBits, ColumnId, DataType, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::functions::partition::{Leftovers, Range};
+use crate::functions::partition::{self, Leftovers, Range};
 use crate::functions::{bytes, chain, character_set};
 use crate::{Arithmetic, CastKind, Comparison, Expr, Scalar, TrimSide, build, moments, temporal};
 
@@ -28,6 +29,7 @@ pub enum Recipe {
     Chain(Vec<Arithmetic>),
     CaseN(Leftovers),
     RangeN(Vec<Range>, Leftovers),
+    Partition(Vec<LevelCodes>, Vec<u64>, String),
     ConcatBytes,
     TrimBytes(TrimSide),
     Parts,
@@ -121,6 +123,7 @@ impl Recipe {
                 .map_err(|(_, error)| error)?,
             Self::CaseN(leftovers) => build::case_n(args.collect(), leftovers),
             Self::RangeN(ranges, leftovers) => build::range_n(next(), ranges, leftovers)?,
+            Self::Partition(levels, weights, suffix) => partition::number(next(), levels, weights, suffix),
             Self::ConcatBytes => bytes::concat(args.collect())?,
             Self::TrimBytes(side) => bytes::trim(side, next(), args.next())?,
             Self::Parts => moments::parts(&Vec::from_iter(args.as_slice())).remove(0),

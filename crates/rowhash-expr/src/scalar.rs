@@ -85,6 +85,10 @@ impl Scalar {
         self.0.name
     }
 
+    pub(crate) fn recipe(&self) -> Option<&Recipe> {
+        self.0.origin.as_ref().map(|origin| &origin.recipe)
+    }
+
     pub(crate) fn can_fail(&self) -> bool {
         self.0.can_fail
     }

@@ -2,6 +2,7 @@
 
 mod confidence;
 mod index;
+mod partitions;
 mod split;
 
 use std::fmt::Display;
@@ -97,6 +98,7 @@ fn program_steps<'a>(
 ) -> Steps<'a> {
     let target = if let Action::Modify(modify) = &statement.action { Some(&modify.table) } else { None };
     let mut steps = lock_step(statement, program.lock_needs(target));
+    steps.extend(partitions::emptied(&statement.action, program).map(|step| (step, None)));
     let (first_number, last_uses) = (steps.len() + 1, program.last_uses());
     let confidences = Confidence::of_steps(program, catalog);
     for (at, step) in program.steps.iter().enumerate() {
@@ -304,6 +306,7 @@ impl Narrator<'_> {
             Relation::OneRow | Relation::Values(..) => {}
             Relation::Spool(spool) => text += &format!("{} by way of {scan}", self.last_use(*spool)),
             Relation::Table(access) => {
+                text.insert_str(0, &partitions::reached(access, &input.conditions));
                 if !access.alias.eq_ignore_ascii_case(&access.table.name) {
                     text += &format!(" (as {})", access.alias);
                 }
@@ -338,6 +341,10 @@ impl Narrator<'_> {
                 self.name(filter.column),
                 filter.spool.0 + 1
             );
+            if matches!(&input.relation, Relation::Table(it) if !it.levels.is_empty() && it.is_banded_by(filter.column))
+            {
+                text += " (enhanced by dynamic partition elimination)";
+            }
         }
         text
     }

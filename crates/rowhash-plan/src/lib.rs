@@ -1,6 +1,7 @@
 //! From a parsed statement to numbered steps: binding, rewriting, costing and EXPLAIN.
 
 mod access;
+pub mod bands;
 mod bind;
 mod catalog;
 mod cost;

@@ -17,6 +17,7 @@ use rowhash_expr::Expr;
 use serde::{Deserialize, Serialize};
 
 pub use self::split::{Fate, Heavy, Split};
+use crate::bands::Level;
 use crate::logical::{Aggregate, Columns, JoinKind, Limit, LimitSize, SortKey};
 use crate::walk::equal_columns;
 use crate::window::Window;
@@ -161,6 +162,8 @@ pub struct TableAccess {
     /// a unique secondary index. The input's conditions still compare the value itself.
     pub index_value: Option<Vec<Expr>>,
     pub via: Option<Via>,
+    /// The table's partitioning by rows.
+    pub levels: Arc<[Level]>,
 }
 
 /// The secondary index that an access uses, with its number.

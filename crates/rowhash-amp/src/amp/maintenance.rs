@@ -65,7 +65,8 @@ impl Amp {
             let compact = || {
                 let buffer =
                     || Piece::of_scattered_buffer(&frozen.shard).filter(|_| has_paused == Some(true));
-                let Some(piece) = Piece::choose(&frozen.shard, is_idle)?.or_else(buffer) else {
+                let Some(piece) = Piece::choose(&frozen.table, &frozen.shard, is_idle)?.or_else(buffer)
+                else {
                     return Ok(false);
                 };
                 self.restart_log(&[self.merge(&frozen.table, piece)?], false).map(|()| true)
@@ -112,7 +113,7 @@ impl Amp {
     }
 
     pub(super) fn merge(&self, table: &TableDef, piece: Piece) -> Result<Merged> {
-        piece.merge(&self.directory, self.take_numbers(1), table)
+        piece.merge(&self.directory, || self.take_numbers(1), table)
     }
 
     fn freeze(&self, id: TableId) -> Option<Frozen<'_>> {
@@ -142,16 +143,16 @@ fn untidy_tables(state: &State, is_idle: bool) -> Vec<TableId> {
 }
 
 fn install(state: &mut State, merged: &Merged) {
-    let id = merged.output.table();
+    let id = merged.outputs[0].table();
     let Some(table) = state.tables.get_mut(&id) else { return };
     let (shard, removed) = merged.replace_sources(&table.shard);
     let all_changes = state.transactions.values_mut().flat_map(|transaction| &mut transaction.tables);
     for changes in all_changes.filter(|changes| changes.table.id == id) {
-        changes.settle(&shard, Some(&merged.output));
+        changes.settle(&shard, &merged.outputs);
     }
     (table.shard, table.is_tidy) = (shard, None);
     if merged.has_files() {
-        merged.output.set_listed(true);
+        merged.outputs.iter().for_each(|output| output.set_listed(true));
         state.unlogged.get_or_insert_default().extend(removed);
     }
 }

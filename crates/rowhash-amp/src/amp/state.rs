@@ -75,7 +75,7 @@ impl State {
     pub fn settle(&self, transaction: &mut Transaction) -> Vec<bool> {
         let settle = |changes: &mut Changes| {
             let table = self.tables.get(&changes.table.id);
-            table.inspect(|table| changes.settle(&table.shard, None)).is_some()
+            table.inspect(|table| changes.settle(&table.shard, &[])).is_some()
         };
         transaction.tables.iter_mut().map(settle).collect()
     }

@@ -67,6 +67,7 @@ pub(crate) struct Summary {
     /// The position and bounds of a primary index that can be computed from the row hashes.
     key: Option<(usize, Bounds)>,
     plain_bytes: usize,
+    band: Bounds,
 }
 
 /// A segment in the log.
@@ -122,6 +123,11 @@ impl Segment {
         HashRange { first: self.summary.first_hash, last: self.summary.last_hash }
     }
 
+    /// From its least band key to its greatest. Every key, if the table is not clustered.
+    pub fn band(&self) -> Bounds {
+        self.summary.band
+    }
+
     /// Whether the primary index is one column, with no NULLs, whose every value is
     /// [`hash::key_of`] its row hash. Among such keys, equal hashes mean equal values.
     pub fn hash_is_key(&self) -> bool {
@@ -165,7 +171,7 @@ impl Segment {
         uniqueness: Vec<i64>,
         columns: &[Vector],
     ) -> Result<Arc<Self>> {
-        assert!(!hashes.is_empty() && hashes.is_sorted() && columns.len() == table.columns.len());
+        assert!(!hashes.is_empty() && hashes.is_sorted() && columns.len() == table.stored_width());
         assert!(columns.iter().all(|column| column.len() == hashes.len()));
         let summary = Summary::of(table, hashes, columns);
         // A key is not stored, and joins do not compare it, so the caller's word is not enough.
@@ -197,6 +203,7 @@ impl Segment {
     ) -> Result<Arc<Self>> {
         for (position, column) in columns {
             assert!(column.len() == self.len() && !table.primary_index.columns.contains(position));
+            assert!(!table.clustering_columns().contains(position));
         }
         match &self.body {
             Body::Memory(plain, _) => {
@@ -292,6 +299,7 @@ impl Summary {
             last_hash: hashes[hashes.len() - 1],
             key: computable_key(table, columns),
             plain_bytes: plain_bytes(hashes.len(), columns),
+            band: table.band_keys(columns).map_or(Bounds::ALL, |keys| Bounds::of(&keys)),
         }
     }
 }

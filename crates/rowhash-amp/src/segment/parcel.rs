@@ -23,7 +23,7 @@ pub struct Parcel {
     pub hashes: Vec<u32>,
     #[serde(with = "packed")]
     pub uniqueness: Vec<i64>,
-    /// One for each of the table's. One that was not wanted is empty.
+    /// One for each that the table stores. One that was not wanted is empty.
     pub columns: Vec<Vector>,
 }
 
@@ -83,8 +83,7 @@ impl Parcel {
         let places = Rows::List(simd::map(&order, |(_, place)| place));
 
         let column = |position: usize| {
-            let layout = table.columns[position].data_type.layout();
-            let mut builder = VectorBuilder::with_capacity(layout, start as usize);
+            let mut builder = VectorBuilder::with_capacity(table.layout(position), start as usize);
             for (segment, rows) in sources() {
                 match segment.parcel().filter(|_| is_whole(segment, rows)) {
                     Some(parcel) => builder.append(&parcel.columns[position]),
@@ -151,9 +150,9 @@ impl Parcel {
         };
         let fits = self.uniqueness.len() == self.len()
             && self.hashes.iter().zip(&self.uniqueness).is_sorted_by(|a, b| a < b)
-            && self.columns.len() == table.columns.len()
-            && self.columns.iter().zip(&table.columns).all(|(column, definition)| {
-                column.len() == self.len() && layout(column) == definition.data_type.layout()
+            && self.columns.len() == table.stored_width()
+            && self.columns.iter().enumerate().all(|(position, column)| {
+                column.len() == self.len() && layout(column) == table.layout(position)
                     || column.is_empty() && !is_whole
             });
         let unfit = || format!("rows that were sent for \"{}\" do not fit it", table.name);
@@ -166,7 +165,7 @@ fn columns(table: &TableDef, wanted: Wanted, read: impl Fn(usize) -> Result<Vect
         Some(wanted) if !wanted.contains(&position) => Ok(Values::Bool(Vec::new()).into()),
         _ => read(position),
     };
-    (0..table.columns.len()).map(column).collect()
+    (0..table.stored_width()).map(column).collect()
 }
 
 /// A column that a parcel came without.

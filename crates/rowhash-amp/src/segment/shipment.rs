@@ -53,7 +53,7 @@ impl Shipment {
     ) -> Result<LiveSegment> {
         let Self { summary, base, patch, deleted } = self;
         let write = |(info, bytes): (FileInfo, Bytes)| -> Result<Arc<SegmentFile>> {
-            if info.rows != summary.rows || info.columns != table.columns.len() {
+            if info.rows != summary.rows || info.columns != table.stored_width() {
                 let message = format!("a segment that was sent for \"{}\" does not fit it", table.name);
                 return Err(Error::new(Code::Protocol, message));
             }

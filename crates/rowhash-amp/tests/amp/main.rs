@@ -1,5 +1,6 @@
 //! One AMP, through its handle.
 
+mod bands;
 mod compaction;
 mod failing_disk;
 mod files;

@@ -38,6 +38,13 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    pub const ALL: Self = Self { min: i64::MIN, max: i64::MAX };
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.min <= other.max && other.min <= self.max
+    }
+
     /// The tight bounds of `values`; 0 to 0 if there are none.
     pub fn of(values: &[i64]) -> Self {
         let first = values.first().copied().unwrap_or(0);

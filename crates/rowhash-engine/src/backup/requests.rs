@@ -45,7 +45,7 @@ impl Request for ReadPiece {
         let (mut bytes, mut decoded_bytes) = (Vec::new(), 0);
         while let Some(live) = shard.get(from.segment).filter(|_| decoded_bytes < PIECE_BYTES / 2) {
             let (parcel, next) = live.piece(&table.def, from.row, PIECE_BYTES)?;
-            parcel.columns.iter().for_each(|column| column.encode(&mut bytes));
+            parcel.columns[..table.def.columns.len()].iter().for_each(|column| column.encode(&mut bytes));
             decoded_bytes += parcel.bytes();
             from = next.map_or(Place { segment: from.segment + 1, row: 0 }, |row| Place { row, ..from });
         }

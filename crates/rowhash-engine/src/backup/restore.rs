@@ -161,16 +161,15 @@ fn restore_table(transaction: &Transaction, folder: &Path, number: usize, saved:
         put(def);
         return Ok(());
     }
-    let bare = Arc::new(TableDef {
-        checks: Vec::new(),
-        partitioning: Vec::new(),
-        references: Vec::new(),
-        ..(**def).clone()
-    });
+    let bare = Arc::new(TableDef { checks: Vec::new(), references: Vec::new(), ..(**def).clone() });
     put(&bare);
     transaction.lock_table(&bare, LockMode::Write)?;
     let rows = SavedRows::open(folder, number, saved)?;
-    let writer = Writer::new(transaction.database(), transaction, Constraints::of(&bare, None)?);
+    let writer = Writer::new(
+        transaction.database(),
+        transaction,
+        Constraints::of(&bare, Some(&transaction.catalog()))?,
+    );
     transaction.on_workers(|| {
         pieces.par_iter().try_for_each(|piece| rows.read(piece, |columns| writer.append(columns)))
     })?;

@@ -11,10 +11,11 @@ use rowhash_amp::{LiveSegment, Parcel, RowId, Segment};
 use rowhash_core::hash::RowHasher;
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{
-    AmpId, Code, Collation, Error, HashRange, Result, Rows, TableDef, TableKind, TableMap, Vector,
+    AmpId, Bounds, Code, Collation, Error, HashRange, Result, Rows, TableDef, TableKind, TableMap, Vector,
 };
 
 use crate::fingerprint;
+use crate::write::Constraints;
 
 /// The search for duplicates takes about this many rows of each overlapping segment at a time.
 const RANGE_ROWS: usize = 1 << 14;
@@ -71,6 +72,11 @@ impl Part<'_> {
         let require = |holds: bool, why: &str| if holds { Ok(()) } else { Err(self.fault(segment, why)) };
         let mut hasher = RowHasher::new(primary_index.columns.iter().map(|&at| columns[at].data_type));
         let HashRange { first, last } = segment.hash_range();
+        let constraints = self.duty.as_ref().filter(|_| self.table.band_column().is_some());
+        let constraints =
+            constraints.map(|_| Constraints::of(&self.table.clone().into(), None)).transpose()?;
+        // Without a request there is no telling how wide a hash bucket is.
+        let constraints = constraints.filter(|it| !it.needs_request);
         let (mut previous, mut digest) = (RowId { hash: first, uniqueness: i64::MIN }, 0);
         for start in (0..segment.len()).step_by(BATCH_ROWS) {
             let range = start as u32..segment.len().min(start + BATCH_ROWS) as u32;
@@ -81,6 +87,12 @@ impl Part<'_> {
             let is_ordered = [previous].iter().chain(&ids).is_sorted_by(|a, b| a < b);
             previous = ids[ids.len() - 1];
             require(is_ordered && previous.hash <= last, "its rows are not in row-hash order")?;
+
+            let is_banded = |keys: Vec<i64>| segment.band().union(Bounds::of(&keys)) == segment.band();
+            require(
+                self.table.band_keys(&rows.columns).is_none_or(is_banded),
+                "it has a row outside its band",
+            )?;
 
             // Deleted rows may be of buckets that have since moved, or older than a constraint.
             if let Some(deleted) = &live.deleted {
@@ -96,6 +108,13 @@ impl Part<'_> {
                 *is_primary || self.table.has_fallback(),
                 "it is in a fallback copy, and its table has NO FALLBACK",
             )?;
+            if let Some(constraints) = &constraints
+                && let Some((stored, own)) = rows.columns.split_last().filter(|_| !rows.is_empty())
+            {
+                let is_right =
+                    constraints.band_keys(own).is_ok_and(|keys| keys.widened() == stored.widened());
+                require(is_right, "it has a row that is filed under another partition")?;
+            }
             let mut required = columns.iter().zip(&rows.columns).filter(|(column, _)| !column.nullable);
             if let Some((column, _)) =
                 required.find(|(_, values)| values.nulls.iter().flatten().any(|&null| null))

@@ -84,7 +84,12 @@ pub fn partitioning(dictionary: &Dictionary) -> Listing {
             .constant("SessionMode", CODE, "T")
             .nulls("ResolvedCurrent_Date", DataType::Date)
             .nulls("ResolvedCurrent_TimeStamp", MOMENT)
-            .nulls("DefinedCombinedPartitions MaxCombinedPartitions", SIZE)
+            .column("DefinedCombinedPartitions", SIZE, |(table, _)| {
+                rowhash_plan::partition::combined(table)[0] as i64
+            })
+            .column("MaxCombinedPartitions", SIZE, |(table, _)| {
+                rowhash_plan::partition::combined(table)[1] as i64
+            })
             .column("PartitioningLevels", SHORT, |(_, levels)| levels.len() as i64)
             .column("ColumnPartitioningLevel", SHORT, |(_, levels)| {
                 levels.iter().position(|level| level.by_column).map_or(0, |at| at as i64 + 1)

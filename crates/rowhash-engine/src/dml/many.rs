@@ -109,6 +109,7 @@ impl<'a> Many<'a> {
             may_rewrite: is_table_locked
                 && !statement.assigns_index()
                 && !assigns_entries
+                && !table.clustering_columns().iter().any(|position| statement.assigned().contains(position))
                 && statement.constraints.references.is_empty()
                 && !compares_rows,
             waiting_bytes: AtomicUsize::new(0),

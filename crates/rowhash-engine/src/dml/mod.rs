@@ -172,7 +172,18 @@ impl Statement<'_> {
         } else {
             Cow::Owned(program.with_parameters(parameters))
         };
-        let view = self.transaction.view(&program, Some(table))?;
+        let mut emptied = 0;
+        if let Some(bands) = self.modify.emptied(&program).filter(|_| self.constraints.indexes.is_empty()) {
+            self.transaction.lock_table(table, LockMode::Write)?;
+            emptied = whole::drop_bands(self.transaction, table, &bands)?;
+        }
+        let counts = self.run_query(&program)?;
+        Ok(Counts { matched: counts.matched + emptied, ..counts })
+    }
+
+    fn run_query(self, program: &Program) -> Result<Counts> {
+        let table = &self.modify.table;
+        let view = self.transaction.view(program, Some(table))?;
         let is_table_locked = program.tables().any(|access| access.row_hash().is_none());
         let shards = Shards::Of(&view);
         let many = Many::new(self, shards, is_table_locked);
@@ -188,7 +199,7 @@ impl Statement<'_> {
             drop(first);
             chunks.into_iter().try_for_each(|chunk| many.push(chunk))
         };
-        view.run(&program, &sink)?;
+        view.run(program, &sink)?;
         let (rows, chunks) = std::mem::take(&mut *lock(&first));
         if rows <= Modify::FEW_ROWS_MAX {
             return few::apply(self, chunks, shards);

@@ -4,9 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rowhash_core::vector::packed;
-use rowhash_core::{
-    AmpId, AmpMap, Layout, RowHash, Rows, TableDef, TableMap, Values, Vector, VectorBuilder, simd,
-};
+use rowhash_core::{AmpId, RowHash, Rows, TableDef, TableMap, Values, Vector, VectorBuilder, simd};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -24,10 +22,6 @@ fn place(map: &TableMap, hash: u32) -> u64 {
 
 pub fn amp_at(place: u64) -> AmpId {
     AmpId((place >> u32::BITS) as u16)
-}
-
-pub fn last_place(map: &AmpMap) -> u64 {
-    ((map.amp_count() as u64) << u32::BITS) - 1
 }
 
 /// The memory that rows take as vectors, apart from their text.
@@ -48,8 +42,7 @@ pub fn concat(table: &TableDef, mut batches: Vec<Vec<Vector>>) -> Vec<Vector> {
         return batches.remove(0);
     }
     // Any further column is part of a row ID.
-    let layout = |at: usize| table.columns.get(at).map_or(Layout::Exact, |column| column.data_type.layout());
-    let column = |at| VectorBuilder::concat(layout(at), batches.iter().map(|rows| &rows[at]));
+    let column = |at| VectorBuilder::concat(table.layout(at), batches.iter().map(|rows| &rows[at]));
     (0..batches.first().map_or(table.columns.len(), Vec::len)).map(column).collect()
 }
 

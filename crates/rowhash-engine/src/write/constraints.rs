@@ -13,6 +13,7 @@ use rowhash_core::{
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::{Catalog, Matched, Modify};
 
+use super::band_keys::BandKeys;
 use super::chunk::Chunk;
 use super::held::{Held, Updates};
 use super::index::{self, Index};
@@ -28,6 +29,7 @@ pub struct Constraints {
     /// The enforced foreign keys whose values can change.
     pub references: Arc<[Reference]>,
     checks: Arc<[Check]>,
+    band_keys: Arc<BandKeys>,
     /// Whether they are right only if they were made for the request that uses them.
     pub needs_request: bool,
 }
@@ -66,12 +68,15 @@ impl Constraints {
         let rules = rowhash_plan::checks(table, request)?;
         let any_changed = |columns: &[usize]| columns.iter().any(|&position| is_changed(position));
         let needs_request = rules.iter().any(|rule| rule.needs_request);
+        let (levels, rules): (Vec<_>, Vec<_>) =
+            rules.into_iter().partition(|rule| rule.code == Code::NoPartition);
         let checks = rules.into_iter().map(|rule| Check::new(rule.name, rule.code, rule.condition));
         Ok(Self {
             table: table.clone(),
             indexes: index::all_of(table).into(),
             references: table.enforced_references().filter(|it| any_changed(&it.columns)).cloned().collect(),
             checks: checks.chain(view).collect(),
+            band_keys: BandKeys::new(levels).into(),
             needs_request,
         })
     }
@@ -83,6 +88,7 @@ impl Constraints {
             indexes: Arc::default(),
             references: Arc::default(),
             checks: Arc::default(),
+            band_keys: Arc::default(),
             needs_request: false,
         }
     }
@@ -92,19 +98,29 @@ impl Constraints {
         reference::lock_parents(transaction, &self.table, self.references.iter())
     }
 
-    /// Checks whole rows, and hashes them.
-    pub(super) fn admit(&self, columns: Vec<Vector>) -> Result<Chunk> {
+    /// Checks whole rows, and gives them their hashes and any band keys.
+    pub(super) fn admit(&self, mut columns: Vec<Vector>) -> Result<Chunk> {
         let table = &self.table;
         let layouts = table.columns.iter().map(|column| column.data_type.layout());
         if !columns.iter().map(layout).eq(layouts) || columns.iter().any(|c| c.len() != columns[0].len()) {
             let message = format!("the rows do not have the columns of table \"{}\"", table.name);
             return Err(Error::new(Code::BadInput, message));
         }
+        self.check_nulls(columns.iter().enumerate())?;
+        if table.band_column().is_some() {
+            let keys = self.band_keys(&columns)?;
+            columns.push(keys);
+        }
         self.check(columns.iter().enumerate())?;
         let index = table.primary_index.columns.iter();
         let key: Vec<_> = index.clone().map(|&position| &columns[position]).collect();
         let hashes = RowHasher::new(index.map(|&position| table.columns[position].data_type)).hash(&key);
         Ok(Chunk { hashes, columns })
+    }
+
+    /// Those of whole rows of a table that is partitioned by rows.
+    pub fn band_keys(&self, columns: &[Vector]) -> Result<Vector> {
+        self.band_keys.of(&self.table, &mut batch(columns.iter().enumerate()))
     }
 
     /// Checks stored rows as `updates` leave them.
@@ -117,15 +133,14 @@ impl Constraints {
             let parts = (page.len() < rows.len()).then(|| Vec::from_iter(values.iter().map(part)));
             let stored = segment.read(page, &others)?;
             let given = columns.iter().copied().zip(parts.as_ref().unwrap_or(values));
+            self.check_nulls(given.clone())?;
             self.check(given.chain(others.iter().copied().zip(&stored)))
         })
     }
 
-    /// Checks rows by the `given` columns: at least one, and all that the conditions use.
-    fn check<'a>(&self, given: impl Iterator<Item = (usize, &'a Vector)> + Clone) -> Result<()> {
+    fn check_nulls<'a>(&self, given: impl Iterator<Item = (usize, &'a Vector)>) -> Result<()> {
         let TableDef { name: table, columns, .. } = &*self.table;
         let first_null = given
-            .clone()
             .filter(|&(position, _)| !columns[position].nullable || columns[position].identity.is_some())
             .filter_map(|(position, vector)| {
                 Some((vector.nulls.as_ref()?.iter().position(|&n| n)?, position))
@@ -138,24 +153,31 @@ impl Constraints {
                 Error::new(Code::NullInNotNull, format!("{message}, and cannot take a NULL")).at_row(row)
             );
         }
+        Ok(())
+    }
+
+    /// Checks rows by the `given` columns: at least one, and all that the conditions use.
+    fn check<'a>(&self, given: impl Iterator<Item = (usize, &'a Vector)> + Clone) -> Result<()> {
         if self.checks.is_empty() {
             return Ok(());
         }
-
-        let id = |position: usize| ColumnId(position as u32);
-        let len = given.clone().next().map_or(0, |(_, vector)| vector.len());
-        let mut batch = Batch::new(len);
-        batch.add_unread(given.clone().map(|(at, vector)| (id(at), vector as &dyn Source)), Rows::all(len));
+        let mut batch = batch(given);
         for check in self.checks.iter() {
             if let Some(row) = check.first_false(&mut batch)? {
-                let fault =
-                    if check.code == Code::NoPartition { "has no partition under" } else { "would break" };
-                let message = format!("a row of table \"{table}\" {fault} {}", check.name);
+                let message = format!("a row of table \"{}\" would break {}", self.table.name, check.name);
                 return Err(Error::new(check.code, message).at_row(row));
             }
         }
         Ok(())
     }
+}
+
+/// A column's id is its position.
+fn batch<'a>(given: impl Iterator<Item = (usize, &'a Vector)> + Clone) -> Batch<'a> {
+    let len = given.clone().next().map_or(0, |(_, vector)| vector.len());
+    let mut batch = Batch::new(len);
+    batch.add_unread(given.map(|(at, vector)| (ColumnId(at as u32), vector as &dyn Source)), Rows::all(len));
+    batch
 }
 
 impl Check {

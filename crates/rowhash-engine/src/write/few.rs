@@ -169,7 +169,7 @@ impl Errand for Insert {
         if hashes.is_empty() {
             return Ok((kept, Vec::new()));
         }
-        let segment = match columns.split_at(site.table.columns.len()) {
+        let segment = match columns.split_at(site.table.stored_width()) {
             (columns, [Vector { values: Values::Int(uniqueness, _), .. }]) => site.buffer(Parcel {
                 hashes: hashes.clone(),
                 uniqueness: uniqueness.clone(),

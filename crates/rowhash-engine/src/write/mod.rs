@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! append   check NOT NULL and CHECK, hash                                 constraints
-//!          pack into partitions by (AMP, hash)                            partition, block, spool
+//!          pack into partitions by (AMP, band, hash)                      order, partition, block, spool
 //! finish   join neighbouring partitions into groups of a segment's size   run
 //!          for each group: unpack and sort                                 run
 //!          at its AMP: check uniqueness, measure, write                    stage, unique
@@ -13,10 +13,11 @@
 //! A [`few`] rows are one group already, and skip the partitions. Whatever touches an AMP's rows is an errand,
 //! which the [`courier`] runs here or on the node that has them.
 //!
-//! Invariant: a write adds one sorted run to each AMP. Its segments' hash ranges are disjoint,
-//! except that a hash with more rows than fit in memory has several segments to itself. Nothing is
-//! visible or kept until the transaction commits.
+//! Invariant: a write adds one sorted run to each AMP, or to each band of a clustered table. Its segments' hash
+//! ranges are disjoint, except that a hash with more rows than fit in memory has several segments to itself.
+//! Nothing is visible or kept until the transaction commits.
 
+mod band_keys;
 mod block;
 mod budget;
 mod changed;
@@ -29,6 +30,7 @@ pub mod few;
 pub mod held;
 pub mod identity;
 pub mod index;
+mod order;
 mod pages;
 mod partition;
 pub mod reference;
@@ -50,6 +52,7 @@ pub use self::chunk::concat;
 pub use self::constraints::Constraints;
 pub use self::edit::mismatch;
 pub use self::index::reindex;
+use self::order::Order;
 use self::partition::Partitioner;
 pub use self::shelf::Shelves;
 use self::spool::Spool;
@@ -71,7 +74,8 @@ impl<'a> Writer<'a> {
     /// `database` is that of `transaction`, which may move while the writer lives.
     pub fn new(database: &'a Database, transaction: &Transaction, constraints: Constraints) -> Self {
         let (map, budget) = (transaction.amp_map().clone(), Budget::new(transaction, &constraints.table));
-        let (places, columns) = (0..=chunk::last_place(&map), constraints.table.columns.len());
+        let (places, columns) =
+            (Order::of(&constraints.table).all_keys(map.amp_count()), constraints.table.stored_width());
         let spool = Spool::shared(database, budget).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
         let interrupt = transaction.context.watch.interrupt.clone();
@@ -94,7 +98,7 @@ impl<'a> Writer<'a> {
     pub fn append(&self, columns: Vec<Vector>) -> Result<()> {
         let admitted = self.interrupt.check().and_then(|()| self.constraints.admit(columns));
         let appended = admitted.and_then(|chunk| {
-            let places = chunk.places(&self.map.of(self.table()));
+            let places = Order::of(self.table()).keys(self.table(), &self.map.of(self.table()), &chunk);
             self.partitioner.append(chunk, &places)
         });
         appended.map_err(|error| self.fail(error))

@@ -20,9 +20,10 @@ type Doom = Sent<edit::Doom>;
 type Discard = Sent<edit::Discard>;
 type Seek = Sent<reference::Seek>;
 type Clear = Sent<whole::Clear>;
+type DropBands = Sent<whole::DropBands>;
 type Measure = Sent<whole::Measure>;
 
 crate::remote::requests!(Write:
     Fetch, Insert, Stage, Adopt, Pin, Page, Read, Delete, Erase, Rewrite, Doom, Discard, Seek, Clear, Measure,
-    Release, Tell, Weigh, Expel, Probe,
+    DropBands, Release, Tell, Weigh, Expel, Probe,
 );

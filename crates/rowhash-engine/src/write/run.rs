@@ -16,6 +16,7 @@ use rowhash_core::{AmpId, Result, Rows, TableDef, TableMap};
 use super::budget::Budget;
 use super::chunk::{Chunk, amp_at};
 use super::courier::Courier;
+use super::order::Order;
 use super::pages::Pages;
 use super::partition::{Group, Partitioner, Partitions};
 use super::spool::Spool;
@@ -71,7 +72,7 @@ pub fn write<'a>(
         uniqueness: Uniqueness::of(table, duplicates),
         written: Mutex::new(Written { amps: BTreeSet::new(), statistics: Statistics::empty(table) }),
     };
-    run.write_places(rows)?;
+    run.write_places(rows, Order::of(table))?;
     let Written { amps, statistics } = run.written.into_inner().expect("a panic would not have got here");
     let stored = Pages::new(run.courier, amps.into_iter().map(|amp| (amp, Adopt)))?;
     let (given, kept) = (rows.groups().map(|group| group.rows as u64).sum::<u64>(), statistics.rows());
@@ -82,10 +83,10 @@ pub fn write<'a>(
 }
 
 impl<'a> Run<'a> {
-    /// Writes rows keyed by AMP and hash.
-    fn write_places(&self, rows: &Partitions) -> Result<()> {
+    /// Writes rows whose keys are in `order`.
+    fn write_places(&self, rows: &Partitions, order: Order) -> Result<()> {
         let partitions: Vec<_> = rows.groups().collect();
-        let amp_of = |group: &Group| amp_at(*group.keys.start());
+        let amp_of = |group: &Group| order.amp_at(*group.keys.start());
         let by_amp = partitions.chunk_by(|a, b| amp_of(a) == amp_of(b));
         let mut groups: Vec<_> = by_amp.flat_map(|partitions| self.join(partitions)).collect();
         // The nodes take turns, so that they all work at once.
@@ -99,16 +100,18 @@ impl<'a> Run<'a> {
 
         self.for_each(&fitting, |group| self.write_group(rows, group, Stored::Segments))?;
         oversize.iter().try_for_each(|group| {
-            if group.keys.start() == group.keys.end() {
-                return self.write_one_hash(rows, group);
-            }
-            let again = self.partitioner(group.keys.clone(), self.table.columns.len(), rows.allowance());
+            let (order, keys) = match group.keys.start() == group.keys.end() {
+                false => (order, group.keys.clone()),
+                true if order == Order::BY_HASH => return self.write_one_hash(rows, group),
+                true => (Order::BY_HASH, Order::BY_HASH.all_keys(amp_of(group).index() + 1)),
+            };
+            let again = self.partitioner(keys, self.table.stored_width(), rows.allowance());
             self.for_each(&rows.pieces(group), |piece| {
                 let chunk = self.read(rows, piece)?;
-                let places = chunk.places(&self.map);
+                let places = order.keys(self.table, &self.map, &chunk);
                 again.append(chunk, &places)
             })?;
-            self.write_places(&again.finish()?)
+            self.write_places(&again.finish()?, order)
         })
     }
 
@@ -137,7 +140,7 @@ impl<'a> Run<'a> {
         prints: RangeInclusive<u64>,
         stored: &Partitions,
     ) -> Result<()> {
-        let again = self.partitioner(prints, self.table.columns.len(), rows.allowance());
+        let again = self.partitioner(prints, self.table.stored_width(), rows.allowance());
         self.for_each(&rows.pieces(group), |piece| {
             // Nothing divides equal rows, so they go now. At most one for each block is left.
             let chunk = self.read(rows, piece)?;

@@ -4,7 +4,7 @@
 //! Invariant: groups are checked against the rows from before the write, and each only once.
 
 use rowhash_amp::Change;
-use rowhash_core::{Result, Rows};
+use rowhash_core::{Result, Rows, clustering};
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
@@ -20,7 +20,7 @@ pub fn segments_for(rows: usize) -> usize {
     ((rows + SEGMENT_ROWS / 2) / SEGMENT_ROWS).max(1)
 }
 
-/// Makes segments of rows in row-hash order, and shelves them.
+/// Makes segments of rows in row-hash order, band by band, and shelves them.
 #[derive(Serialize, Deserialize)]
 pub struct Stage {
     pub rows: Chunk,
@@ -37,27 +37,35 @@ impl Errand for Stage {
         if let Some(kept) = Uniqueness::sift(site, &chunk, self.duplicates)? {
             chunk = chunk.into_rows(&Rows::List(kept));
         }
-        let (rows, count) = (chunk.len(), segments_for(chunk.len()));
-        if rows == 0 {
+        if chunk.len() == 0 {
             return Ok(statistics);
         }
-        statistics.add(site.table, chunk.columns.iter().enumerate());
-
-        // A segment ends only where a hash does.
-        let mut start = 0;
-        for share in 1..=count {
-            let last_hash = chunk.hashes[rows * share / count - 1];
-            let end = chunk.hashes.partition_point(|&hash| hash <= last_hash);
-            if start < end {
-                let slice = (end - start < rows).then(|| chunk.slice(start..end));
-                let Chunk { hashes, columns } = slice.as_ref().unwrap_or(&chunk);
-                let segment = site.write_segment(hashes, columns)?;
-                site.with_shelf(|shelf| shelf.segments.push(segment.into()));
+        statistics.add(site.table, chunk.columns[..site.table.columns.len()].iter().enumerate());
+        match site.table.band_keys(&chunk.columns).and_then(|keys| clustering::bands(&keys)) {
+            Some(bands) => {
+                bands.into_iter().try_for_each(|rows| shelve(site, &chunk.take(&Rows::List(rows))))?
             }
-            start = end;
+            None => shelve(site, &chunk)?,
         }
         Ok(statistics)
     }
+}
+
+/// A segment ends only where a hash does.
+fn shelve(site: &Site, chunk: &Chunk) -> Result<()> {
+    let (rows, count, mut start) = (chunk.len(), segments_for(chunk.len()), 0);
+    for share in 1..=count {
+        let last_hash = chunk.hashes[rows * share / count - 1];
+        let end = chunk.hashes.partition_point(|&hash| hash <= last_hash);
+        if start < end {
+            let slice = (end - start < rows).then(|| chunk.slice(start..end));
+            let Chunk { hashes, columns } = slice.as_ref().unwrap_or(chunk);
+            let segment = site.write_segment(hashes, columns)?;
+            site.with_shelf(|shelf| shelf.segments.push(segment.into()));
+        }
+        start = end;
+    }
+    Ok(())
 }
 
 /// Inserts the shelved segments, which stay on the shelf to be read.

@@ -12,7 +12,7 @@ use std::ops::Range;
 use rowhash_amp::{LiveSegment, Segment};
 use rowhash_core::exact::Departure;
 use rowhash_core::vector::BATCH_ROWS;
-use rowhash_core::{Code, Collation, Error, Layout, Result, Rows, TableDef, TableKind, Vector, simd};
+use rowhash_core::{Bounds, Code, Collation, Error, Layout, Result, Rows, TableDef, TableKind, Vector, simd};
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
@@ -65,8 +65,23 @@ impl<'a> Uniqueness<'a> {
     /// Those of `rows` that may join the site's, unless that is all of them.
     pub fn sift(site: &Site, rows: &Chunk, duplicates: Duplicates) -> Result<Option<Vec<u32>>> {
         let Some(rule) = Uniqueness::of(site.table, duplicates) else { return Ok(None) };
-        let mut check = rule.check(rows)?;
-        check.against_shard(&site.shard()).map(|()| check.finish())
+        let (mut check, shard) = (rule.check(rows)?, site.shard());
+        match site
+            .table
+            .clustering
+            .as_ref()
+            .filter(|it| it.keeps_equals_together())
+            .and(site.table.band_keys(&rows.columns))
+        {
+            Some(keys) => {
+                let band = Bounds::of(&keys);
+                check.against_shard(&Vec::from_iter(
+                    shard.iter().filter(|it| it.segment.band().overlaps(band)).cloned(),
+                ))?;
+            }
+            None => check.against_shard(&shard)?,
+        }
+        Ok(check.finish())
     }
 
     /// The positions of the columns that identify a row.

@@ -1,9 +1,10 @@
-//! Empties and measures whole tables, without reading a row.
+//! Empties and measures whole tables and partitions, without reading a row.
 
 use std::sync::Arc;
 
 use rowhash_amp::{Change, LiveSegment};
 use rowhash_core::{AmpId, Lifetime, Result, TableDef};
+use rowhash_plan::bands::Bands;
 use serde::{Deserialize, Serialize};
 
 use super::courier::{Courier, Effect, Errand, Site};
@@ -28,6 +29,13 @@ pub fn discard(transaction: &Transaction, table: &Arc<TableDef>) -> Result<u64> 
     let far_node = |amp| Ok(node_of(amp).filter(|&node| node != epoch.node));
     courier.route(amps.map(|amp| (amp, Clear { is_final: true })), far_node, |_, count| rows += count)?;
     Ok(rows)
+}
+
+/// Deletes the segments of a locked table that lie wholly within `bands`, and counts their rows.
+pub fn drop_bands(transaction: &Transaction, table: &Arc<TableDef>, bands: &Bands) -> Result<u64> {
+    let (courier, mut rows) = (Courier::new(transaction, table), 0);
+    let errands = courier.amps().into_iter().map(|amp| (amp, DropBands(bands.clone())));
+    measuring(transaction, table, || courier.send_each(errands, |_, count| rows += count)).map(|()| rows)
 }
 
 /// Whether every AMP of the table has a copy of its rows in service.
@@ -70,6 +78,24 @@ impl Errand for Clear {
             site.change(Change::Clear)?;
         }
         Ok(rows as u64)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DropBands(Bands);
+
+impl Errand for DropBands {
+    type Reply = u64;
+    const EFFECT: Effect = Effect::Changes;
+
+    fn run(self, site: &Site) -> Result<u64> {
+        let mut count = 0;
+        for live in site.shard().iter().filter(|live| self.0.hold(live.segment.band())) {
+            let rows = live.live_rows(0..live.segment.len() as u32).iter().collect();
+            site.change(Change::Delete { segment: live.segment.clone(), rows })?;
+            count += live.len() as u64;
+        }
+        Ok(count)
     }
 }
 

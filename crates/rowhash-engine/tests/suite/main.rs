@@ -12,6 +12,7 @@ mod loading;
 mod locking;
 mod monitor;
 mod open;
+mod partitions;
 mod plans;
 mod prepared;
 mod published_hashes;

@@ -23,7 +23,7 @@ fn company(amps: usize) -> Session {
     session
 }
 
-fn one_line(lines: &[String]) -> String {
+pub fn one_line(lines: &[String]) -> String {
     lines.iter().flat_map(|line| line.split_whitespace()).collect::<Vec<_>>().join(" ")
 }
 

@@ -14,7 +14,7 @@ use crate::cores;
 use crate::host::Charge;
 use crate::key_filter::KeySet;
 use crate::keys::{BYTES_PER_KEY, KeyTable};
-use crate::morsel::{Piece, pieces, row_count};
+use crate::morsel::{Piece, Reach, row_count};
 use crate::run::{Context, Held};
 use crate::sort::group_by_number;
 use crate::spool::{Chunk, Spool};
@@ -52,8 +52,8 @@ impl<'a> RightSide<'a> {
                 None => Built::new(id, join, context).map(|new| built.get_or_init(|| new))?,
             }));
         }
-        let by_amp: Vec<_> =
-            context.program.amp_map.amps().map(|amp| pieces(&join.right.relation, amp, context)).collect();
+        let reach = Reach::new(&join.right, context);
+        let by_amp: Vec<_> = context.program.amp_map.amps().map(|amp| reach.pieces(amp, context)).collect();
         context.meters.skippable.fetch_add(row_count(by_amp.iter().flatten()) as u64, Relaxed);
         Ok(Self::Sorted(by_amp))
     }

@@ -10,7 +10,7 @@ mod character_set;
 pub(crate) mod choice;
 mod math;
 mod number_text;
-pub(crate) mod partition;
+pub mod partition;
 mod regex;
 mod similarity;
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! RANGE_N and CASE_N, which number the ranges or conditions that a value falls in.
+//! RANGE_N and CASE_N, which number the ranges or conditions that a value falls in, and PARTITION.
 //!
 //! Invariant: the ranges ascend without overlap, so one binary search finds a value's. EACH is never
 //! written out: the place inside a range is computed.
@@ -6,15 +6,16 @@
 use std::cmp::Ordering;
 
 use rowhash_core::calendar::Civil;
+use rowhash_core::clustering::{self, LevelCodes};
 use rowhash_core::temporal::Unit;
 use rowhash_core::{Code, DataType, Error, Layout, Result, Value, Vector};
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Operands, bools, by_row};
 use crate::recipe::Recipe;
-use crate::{Expr, Scalar, build};
+use crate::{Expr, Function, Op, Scalar, build};
 
-const MICROSECONDS_PER_DAY: i128 = 86_400_000_000;
+pub const MICROSECONDS_PER_DAY: i128 = 86_400_000_000;
 
 /// `low AND high EACH step`, of constants. A bound of `None` is `*`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,18 +65,18 @@ fn vector(places: Vec<i64>) -> Vector {
 }
 
 /// A range in the operand's own values.
-#[derive(Debug)]
-struct Span {
-    low: Option<Value>,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Span {
+    pub low: Option<Value>,
     /// `None` if the span is open, or ends where the next begins.
-    high: Option<Value>,
-    step: Step,
+    pub high: Option<Value>,
+    pub step: Step,
     /// The partitions before it.
-    before: i128,
+    pub before: i128,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Step {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
     None,
     Held(i128),
     /// `day` is the held length of a day.
@@ -87,7 +88,7 @@ enum Step {
 
 impl Step {
     /// How many whole steps lie between two held values.
-    fn between(self, low: i128, value: i128) -> i128 {
+    pub fn between(self, low: i128, value: i128) -> i128 {
         match self {
             Self::None => 0,
             Self::Held(size) => ((value - low) as u64 / size as u64).into(),
@@ -97,6 +98,77 @@ impl Step {
             }
         }
     }
+
+    /// The held value that lies so many steps after `low`, within its range.
+    pub fn after(self, low: i128, steps: i128) -> i128 {
+        match self {
+            Self::None => low,
+            Self::Held(size) => low + steps * size,
+            Self::Months { count, day } => {
+                let date = Civil::of(low.div_euclid(day) as i32).plus_months((steps * count) as i64);
+                let days = date.and_then(Civil::days).expect("the range has such a day");
+                i128::from(days) * day + low.rem_euclid(day)
+            }
+        }
+    }
+}
+
+/// What a partitioning expression is made of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Numbering {
+    /// Those of RANGE_N. CASE_N has none, and its arguments are its conditions.
+    pub spans: Vec<Span>,
+    /// The partitions before the leftovers.
+    pub count: u64,
+    pub leftovers: Leftovers,
+}
+
+impl Numbering {
+    /// `None` unless `expr` is a call of RANGE_N or CASE_N.
+    pub fn of(expr: &Expr) -> Option<Self> {
+        let Op::Call(Function::Scalar(scalar)) = &expr.op else { return None };
+        let ((spans, count), leftovers) = match (scalar.name(), scalar.recipe()?) {
+            ("RANGE_N", Recipe::RangeN(ranges, leftovers)) => {
+                (spans(&expr.args[0], ranges.clone()).ok()?, leftovers)
+            }
+            ("CASE_N", Recipe::CaseN(leftovers)) => ((Vec::new(), expr.args.len() as i128), leftovers),
+            _ => return None,
+        };
+        Some(Self { spans, count: count as u64, leftovers: *leftovers })
+    }
+
+    /// The partition of what matches nothing, and that of what is unknown.
+    pub fn leftover_numbers(&self) -> [Option<u64>; 2] {
+        let [unmatched, unknown] =
+            self.leftovers.map(|place| place.map(|place| self.count + u64::from(place)));
+        [unmatched, if let [Span { low: None, high: None, .. }] = self.spans[..] { Some(1) } else { unknown }]
+    }
+
+    pub fn leftover_count(&self) -> u64 {
+        self.leftovers.into_iter().flatten().max().map_or(0, u64::from)
+    }
+}
+
+/// A derived column, from a stored band key: 1, and each level's partitions before the row's own times its weight.
+/// `suffix` follows PARTITION in its name.
+pub fn number(key: Expr, levels: Vec<LevelCodes>, weights: Vec<u64>, suffix: String) -> Expr {
+    let detail = format!("{suffix} {levels:?} {weights:?}");
+    let _recording = Recipe::Partition(levels.clone(), weights.clone(), suffix).record([&key]);
+    let before: u64 = levels.iter().zip(&weights).map(|(level, weight)| (level.count() - 1) * weight).sum();
+    let kernel = move |operands: Operands, to| {
+        let key = operands.exacts(0);
+        let number = |row| clustering::partitions_before(&levels, &weights, key(row) as i64) + 1;
+        operands.make_exact(to, |row| Ok(Some(number(row).into())))
+    };
+    let to = if before < i32::MAX as u64 { DataType::Integer } else { DataType::BigInt };
+    Scalar::new("PARTITION", detail, false, kernel).call([key], to)
+}
+
+/// What [`number`] was given, if it made `expr`.
+pub fn number_parts(expr: &Expr) -> Option<(&[LevelCodes], &[u64], &str)> {
+    let Op::Call(Function::Scalar(scalar)) = &expr.op else { return None };
+    let Recipe::Partition(levels, weights, suffix) = scalar.recipe()? else { return None };
+    Some((levels, weights, suffix))
 }
 
 /// The months since the year 0, and the day and time within the month.

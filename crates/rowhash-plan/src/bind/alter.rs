@@ -9,7 +9,7 @@ use rowhash_core::{Code, ColumnDef, DataType, Lifetime, PrimaryIndex, Result, Ta
 use rowhash_sql::ast::{Alteration, ColumnDefinition, Elements, KeyKind, Name, TableName};
 
 use super::create::{self, index};
-use super::{Action, Binder, Former, check, limits, names};
+use super::{Action, At, Binder, Former, check, limits, names};
 
 /// A table part way through its changes.
 struct Draft {
@@ -30,6 +30,9 @@ impl<'a> Binder<'a> {
             Rights::DROP_TABLE
         };
         let old = self.stored_table(name, need)?;
+        if let [Alteration::Ranges(ranges)] = changes {
+            return self.alter_ranges(old, ranges);
+        }
         let sources = (0..old.columns.len()).map(Some).collect();
         let mut draft = Draft { table: TableDef::clone(&old), sources, copies_rows: false };
         for change in changes {
@@ -45,6 +48,7 @@ impl<'a> Binder<'a> {
                     draft.drop_reference(&reference, &written.parent.name)?;
                 }
                 Alteration::DropIndex(key) => index::remove(&mut draft.table, key)?,
+                Alteration::Ranges(_) => unreachable!("it comes alone"),
                 Alteration::RenameColumn { from, to } => draft.rename(from, to)?,
             }
         }
@@ -58,6 +62,7 @@ impl<'a> Binder<'a> {
         create::validate(&new, at)?;
         let mut rows = None;
         if copies_rows {
+            super::partition::declare(&mut new).at(at)?;
             let (plan, scanned) = self.scan_table(old.clone(), None, at)?;
             let values = new.columns.iter().zip(sources.iter().copied()).map(|(column, source)| {
                 let value = match source {
@@ -69,7 +74,7 @@ impl<'a> Binder<'a> {
             let values = values.collect::<Result<Vec<_>>>()?;
             rows = Some(self.rows_of(plan, values)?);
         }
-        Ok(Action::AlterTable { old: Former { table: old, sources }, new, rows })
+        Ok(Action::AlterTable { old: Former { table: old, sources, strays: Default::default() }, new, rows })
     }
 
     fn add_elements(&mut self, draft: &mut Draft, added: &'a Elements) -> Result<()> {

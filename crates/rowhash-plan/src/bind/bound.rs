@@ -73,6 +73,8 @@ pub struct Former {
     pub table: Arc<TableDef>,
     /// For each column of the new table, its position in this one, unless it is new.
     pub sources: Vec<Option<usize>>,
+    /// Its rows that DROP RANGE and ADD RANGE put in another partition, or in none.
+    pub strays: super::Strays,
 }
 
 /// A change to the catalog. It holds only if the catalog is still the same once its locks are taken.

@@ -11,9 +11,9 @@ use rowhash_core::object::DatabaseDef;
 use rowhash_core::table::PartitionLevel;
 use rowhash_core::{
     AmpMap, BucketBits, Check, Code, ColumnDef, ColumnId, DataType, Error, Result, TableDef, TableId,
-    TableStats, Value, Vector,
+    TableStats, Vector,
 };
-use rowhash_expr::{CastKind, Comparison, Expr, build};
+use rowhash_expr::{CastKind, Expr, build};
 use rowhash_sql::ast::{self, Position, RowExpression};
 
 use super::names::NameIndex;
@@ -22,16 +22,14 @@ use super::{At, Binder, limits};
 use crate::{Catalog, Object, SessionState};
 
 const CHECKS_MAX: usize = TableDef::COLUMNS_MAX;
-const LEVELS_MAX: usize = 62;
-/// The most partitions of an expression other than RANGE_N and CASE_N.
-const PARTITIONS_MAX: i64 = 65_535;
+pub(super) const LEVELS_MAX: usize = 62;
 
-/// Something that no row may make false.
+/// Something that no row may make false, or a level of partitioning in which each needs a place.
 pub struct Rule {
     /// As messages show it.
     pub name: String,
     pub code: Code,
-    /// A column's id is its position in the table.
+    /// For [`Code::NoPartition`], the partition's number. A column's id is its position in the table.
     pub condition: Expr,
     /// Whether the condition is right only if it was bound for the request that uses it.
     pub needs_request: bool,
@@ -116,9 +114,7 @@ pub(super) fn rules(
     let levels = levels.iter().filter(|level| !level.by_column);
     let levels =
         levels.map(|level| (&level.sql, format!("PARTITION BY {:.200}", level.sql), Code::NoPartition));
-    let parse = |(sql, name, code): (&String, _, _)| {
-        Ok((rowhash_sql::parse_expression(sql)?, sql.clone(), name, code))
-    };
+    let parse = |(sql, name, code): (&String, _, _)| Ok((rowhash_sql::parse_expression(sql)?, name, code));
     let parsed = checks.chain(levels).map(parse).collect::<Result<Vec<_>>>()?;
     if parsed.is_empty() {
         return Ok(Vec::new());
@@ -135,10 +131,10 @@ pub(super) fn rules(
         bars_aggregates: Some("a table's definition"),
         ..Block::default()
     });
-    let bound = parsed.iter().map(|(written, sql, name, code)| {
+    let bound = parsed.iter().map(|(written, name, code)| {
         binder.block().mentions = Some(Vec::new());
         let condition = match code {
-            Code::NoPartition => binder.expr(written).and_then(|number| has_partition(number, sql)),
+            Code::NoPartition => binder.expr(written).and_then(whole),
             _ => binder.condition(written),
         };
         let reads_clock = catalog.is_clock_read.take();
@@ -159,19 +155,12 @@ pub(super) fn rules(
     bound.collect()
 }
 
-/// Whether `number`, the value of the expression `sql`, is that of a partition. It is never unknown.
-fn has_partition(number: Expr, sql: &str) -> Result<Expr> {
-    let is_known = build::not(build::is_null(number.clone()))?;
-    let starts = |word: &str| sql.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    if starts("RANGE_N") || starts("CASE_N") {
-        return Ok(is_known);
+fn whole(number: Expr) -> Result<Expr> {
+    if number.data_type.is_integer() {
+        Ok(number)
+    } else {
+        build::cast(number, DataType::BigInt, CastKind::Implicit)
     }
-    let number = build::cast(number, DataType::BigInt, CastKind::Implicit)?;
-    let bound = |comparison, value: i64| {
-        let limit = Expr::literal(Value::Exact(value.into()), number.data_type);
-        build::compare(comparison, number.clone(), limit)
-    };
-    Ok(Expr::and([is_known, bound(Comparison::Ge, 1)?, bound(Comparison::Le, PARTITIONS_MAX)?]))
 }
 
 /// Shows a request's time and hash map, and nothing else of its catalog.

@@ -73,6 +73,7 @@ impl<'a> Binder<'a> {
             table.references.push(reference);
         }
         validate(&table, name.at)?;
+        super::partition::declare(&mut table).at(name.at)?;
 
         let statistics_of = match &create.copy {
             Some(ast::TableCopy { source: CopySource::Table(source), with_statistics: true, .. }) => {

@@ -68,7 +68,9 @@ impl<'a> Binder<'a> {
         self.note_reach(&object, &rows.1);
         let rows = self.bar_columns(&object, rows, is_changed);
         let rows = self.as_defined(table, rows);
-        self.add_relation_in(Some(database).filter(|_| alias.is_none()), Some(name), own_name, rows)
+        let plan =
+            self.add_relation_in(Some(database).filter(|_| alias.is_none()), Some(name), own_name, rows)?;
+        Ok(self.with_derived_columns(&object, plan))
     }
 
     /// Puts `rows` in sight under `name`. `table` is their own name, if they have one.

@@ -7,8 +7,10 @@ use rowhash_expr::Expr;
 use rowhash_sql::ast::Position;
 
 use super::Binder;
-use crate::Catalog;
+use crate::bands::Bands;
 use crate::logical::Query;
+use crate::steps::{Feed, Input, Operator, Relation};
+use crate::{Catalog, Program};
 
 /// INSERT, UPDATE, DELETE or MERGE. Each row of the source stands for one row of the table, and has
 /// these columns, in this order:
@@ -94,6 +96,23 @@ impl Modify {
     /// As [`Self::bulk`], but no row may be lost.
     pub fn copy(table: Arc<TableDef>, rows: Query) -> Self {
         Self::insert(table, RowSource::Query(rows.into()))
+    }
+
+    /// The partitions that it empties, if it is a DELETE that need not know their rows. `program` is that of its
+    /// query, with the parameters in place.
+    pub fn emptied(&self, program: &Program) -> Option<Bands> {
+        let ([step], Verb::Delete) = (&program.steps[..], self.verb) else { return None };
+        let [Feed { input: Input { relation: Relation::Table(access), conditions, .. }, .. }] =
+            &step.feeds[..]
+        else {
+            return None;
+        };
+        let keeps_all =
+            step.operators.iter().all(|it| matches!(it, Operator::Compute(_) | Operator::Rename(_)));
+        let is_own =
+            access.table.id == self.table.id && !access.levels.is_empty() && access.index_value.is_none();
+        (is_own && keeps_all && self.table.subtables().next().is_none())
+            .then(|| Bands::filled(access, conditions))?
     }
 
     /// What to optimize and run for the source, if anything.

@@ -18,7 +18,7 @@ use crate::logical::Plan;
 use crate::walk::ColumnSet;
 
 /// Columns that every table has in Teradata.
-const DERIVED_COLUMNS: &str = "PARTITION ROWID";
+const DERIVED_COLUMNS: &str = "ROWID";
 
 /// The state of one SELECT while it is bound.
 #[derive(Default)]
@@ -71,6 +71,7 @@ pub struct Relation {
     pub implicit: bool,
     /// The places of the columns that USING has replaced, which only a qualified name reaches.
     pub merged: Vec<usize>,
+    pub stored: Option<super::derived::Stored>,
 }
 
 /// One column of the select list, after `*` is expanded.
@@ -95,7 +96,16 @@ pub enum ItemValue<'a> {
 impl Relation {
     pub fn new(name: String, table: Option<String>, columns: Vec<(String, ColumnId)>) -> Self {
         let index = NameIndex::of(columns.iter().map(|(name, _)| &**name));
-        Self { name, table, columns, index, database: None, implicit: false, merged: Vec::new() }
+        Self {
+            name,
+            table,
+            columns,
+            index,
+            database: None,
+            implicit: false,
+            merged: Vec::new(),
+            stored: None,
+        }
     }
 
     pub fn place(&self, name: &Name) -> Result<Option<usize>> {
@@ -198,6 +208,11 @@ impl Binder<'_> {
 
     pub(super) fn qualified_column(&mut self, table: &TableName, name: &Name) -> Result<Expr> {
         let (level, place) = self.named_relation(table)?;
+        if self.blocks[level].relations[place].place(name)?.is_none()
+            && let Some(derived) = self.derived_column(level, place, name)?
+        {
+            return Ok(derived);
+        }
         let block = &self.blocks[level];
         let relation = &block.relations[place];
         let Some(place) = relation.place(name)? else {
@@ -234,7 +249,15 @@ impl Binder<'_> {
         }
         let mut levels = self.blocks.iter().enumerate().rev();
         match levels.find_map(|(level, block)| Some((level, block.aliases.find(&name.text)?))) {
+            // A bare derived column is its own title, and no alias.
+            Some((level, Found::One(place)))
+                if !self.blocks[level].items[place].aliased
+                    && super::partition::level_named(&name.text).is_some() =>
+            {
+                self.bare_derived_column(name)
+            }
             Some((level, found)) => self.alias(level, found, name).map(Some),
+            None if super::partition::level_named(&name.text).is_some() => self.bare_derived_column(name),
             None => self.sample_id(name)?.map_or_else(|| self.built_in(name), |id| Ok(Some(id))),
         }
     }

@@ -144,6 +144,7 @@ impl<'a> Binder<'a> {
         };
         let rows = self.bar_columns(&object, rows, true);
         let plan = self.add_relation(Some(visible), Some(name.name.text.clone()), rows)?;
+        let plan = self.with_derived_columns(&object, plan);
         self.with_address(plan, target, visible)
     }
 

@@ -44,7 +44,7 @@ struct Origin {
 }
 
 pub struct Estimator<'a> {
-    catalog: &'a dyn Catalog,
+    pub catalog: &'a dyn Catalog,
     origins: HashMap<ColumnId, Origin>,
     /// How many distinct values each column's rows are drawn from.
     domains: HashMap<ColumnId, f64>,

@@ -317,6 +317,7 @@ fn join(
 
 fn scaled(node: Rc<Node>, share: f64) -> Rc<Node> {
     let mut node = owned(node);
+    node.cost.banded = None;
     let Cost { fixed, flow, driver_rows, .. } = &mut node.cost;
     [fixed, flow, driver_rows].into_iter().for_each(|part| *part *= share);
     node.into()

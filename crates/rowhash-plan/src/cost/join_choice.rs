@@ -157,6 +157,10 @@ impl JoinSpec {
                 };
                 if allows(JoinMethod::Merge) {
                     let left = place(left, 0, left_stays && left.spread.sorted, true);
+                    // Left as it is, a table would have each left row sought in all its bands.
+                    if right_stays && is_table && right.spread.more_runs > 0.0 {
+                        choose(JoinMethod::Merge, &left, &place(right, 1, false, true), key, treatment.cost);
+                    }
                     let right = place(right, 1, right_stays && is_table, true);
                     choose(JoinMethod::Merge, &left, &right, key, treatment.cost);
                 }
@@ -216,14 +220,15 @@ impl JoinChoice {
             .spec
             .filters_for(side)
             .filter(|e| is_filtered && e.sides[side].iter().any(|id| node.is_driven_by(id)));
-        let Some(pass) = reaching.map(|equality| equality.pass[side]).reduce(f64::min) else {
+        let Some(best) = reaching.min_by(|a, b| a.pass[side].total_cmp(&b.pass[side])) else {
             return (node.cost.clone(), node.rows);
         };
-        let keys = [&self.right, &self.left][side];
+        let (keys, pass) = ([&self.right, &self.left][side], best.pass[side]);
+        let filtered = || node.cost.pruned(&best.sides[side], keys.rows).filtered(pass);
         if !node.cost.has_crossed || keys.is_duplicated() {
-            (node.cost.filtered(pass), node.rows * pass)
+            (filtered(), node.rows * pass)
         } else if node.repays_keys(keys.rows, pass) {
-            (node.cost.filtered(pass).plus(node.network.key_filter(keys.rows), 0.0), node.rows * pass)
+            (filtered().plus(node.network.key_filter(keys.rows), 0.0), node.rows * pass)
         } else {
             (node.cost.clone(), node.rows)
         }
@@ -250,7 +255,8 @@ impl JoinChoice {
                 let domain: f64 = self.hashed_on.iter().map(|&at| self.spec.equalities[at].domain).product();
                 let pairs = left_rows * (stored_rows / domain).max(1.0);
                 // Sparse probes each miss the cache, in the hashes and in every column read.
-                let seek = 2.5 + (0.15 * stored_rows / left_rows).min(25.0);
+                let [own, others] = [&self.left, &self.right].map(|side| side.spread.more_runs + 1.0);
+                let seek = others * (2.5 + (0.15 * stored_rows / others / (left_rows / own)).min(25.0));
                 left.plus(fixed, left_rows * seek + pairs * (1.0 + 3.0 * test_cost) + output)
             }
         }

@@ -3,6 +3,7 @@
 //! Planning goes bottom up. Each part of the plan yields several candidates, since a dearer one may
 //! leave its rows hashed in a way that saves an exchange later.
 
+mod banded;
 mod estimate;
 mod grouping;
 mod index_paths;
@@ -196,6 +197,15 @@ impl<'a> Planner<'a> {
         };
         // A session's own rows are all on its node, and not where their AMPs are.
         let index = index.filter(|_| table.lifetime == Lifetime::Permanent || !self.network.is_spread());
+        let access = TableAccess {
+            levels: self.levels(&table)?.into(),
+            table: table.clone(),
+            alias,
+            columns,
+            index_value,
+            via: None,
+        };
+        let (reached, bands) = self.in_reach(&access, &conditions, stored)?;
         let spread = Spread {
             key: index.map(|index| index.into_iter().map(|id| vec![id]).collect()),
             sparse: table
@@ -203,11 +213,12 @@ impl<'a> Planner<'a> {
                 .as_ref()
                 .map(|sparse| (sparse.amp_count, name_key(&sparse.colocation)).into()),
             sorted: true,
-            single_amp: index_value.is_some(),
+            single_amp: access.index_value.is_some(),
+            more_runs: bands - 1.0,
         };
         let test_cost = conditions.iter().map(|condition| self.estimator.test_cost(condition)).sum();
-        let access = TableAccess { table, alias, columns, index_value, via: None };
-        Ok(Node::scan(access, conditions, spread, [stored, rows], test_cost, width, self.network).into())
+        Ok(Node::scan(access, conditions, spread, [reached.max(rows), rows], test_cost, width, self.network)
+            .into())
     }
 
     /// The cost of copying one row's needed `columns`.

@@ -76,6 +76,8 @@ pub struct Spread {
     pub sorted: bool,
     /// Whether there is just one morsel.
     pub single_amp: bool,
+    /// How often that order starts again on an AMP, as it does in each band of a table.
+    pub more_runs: f64,
 }
 
 impl Spread {
@@ -115,6 +117,16 @@ pub struct Cost {
     pub driver_columns: Rc<[ColumnId]>,
     /// Whether the driver's rows have changed node since the scan.
     pub has_crossed: bool,
+    /// If the driver is in several bands on each AMP.
+    pub banded: Option<Rc<Banded>>,
+}
+
+pub struct Banded {
+    /// A key filter on one of these passes bands over.
+    pub columns: Vec<ColumnId>,
+    pub bands: f64,
+    /// The part of `fixed` that is for the rows in them.
+    pub cost: f64,
 }
 
 impl Cost {
@@ -125,6 +137,15 @@ impl Cost {
     #[must_use]
     pub fn plus(&self, fixed: f64, flow: f64) -> Self {
         Self { fixed: self.fixed + fixed, flow: self.flow + flow, ..self.clone() }
+    }
+
+    /// After a key filter on one of `columns`, whose `keys` lie in as many bands at most.
+    #[must_use]
+    pub fn pruned(&self, columns: &[ColumnId], keys: f64) -> Self {
+        let banded = self.banded.as_ref().filter(|it| it.columns.iter().any(|id| columns.contains(id)));
+        let Some(Banded { bands, cost, .. }) = banded.map(Rc::as_ref) else { return self.clone() };
+        let skipped = 1.0 - (keys / bands).min(1.0);
+        Self { fixed: self.fixed - skipped * (cost + self.driver_rows * 0.4), banded: None, ..self.clone() }
     }
 
     /// After a key filter that lets `pass` of the driver's rows through.
@@ -175,6 +196,11 @@ impl Node {
             driver_rows: rows,
             driver_columns: access.columns.iter().map(|(id, _)| *id).collect(),
             has_crossed: false,
+            banded: (spread.more_runs > 0.0).then(|| {
+                let columns = access.columns.iter().map(|(id, _)| *id).filter(|&id| access.is_banded_by(id));
+                Banded { columns: columns.collect(), bands: spread.more_runs + 1.0, cost: stored_rows * 0.1 }
+                    .into()
+            }),
         };
         Rc::new(Self {
             cost,
@@ -234,7 +260,7 @@ impl Node {
         let (rows, width, repeats) =
             (sum(|input| input.rows), largest.width, inputs.iter().any(|input| input.repeats));
         let (sparse, network) = (largest.spread.sparse.clone().filter(|_| key.is_some()), largest.network);
-        let spread = Spread { key, sparse, sorted, single_amp: false };
+        let spread = Spread { key, sparse, sorted, ..Spread::default() };
         Rc::new(Self { work: Work::Union(inputs), rows, spread, repeats, network, cost, width })
     }
 
@@ -339,7 +365,7 @@ impl Node {
             flow: rows,
             driver_rows: rows,
             driver_columns: columns.iter().copied().collect(),
-            has_crossed: false,
+            ..Cost::default()
         };
         Rc::new(Self {
             cost,
@@ -375,6 +401,7 @@ impl Node {
             sparse: None,
             sorted,
             single_amp: key.is_empty(),
+            more_runs: 0.0,
         };
         let per_row = 5.0 + 1.5 * input.width + if sorted { 7.0 + 0.5 * input.width } else { 0.0 };
         let per_row = per_row + if in_place { 0.0 } else { input.links().to_one(input.width) };

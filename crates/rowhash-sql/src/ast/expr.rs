@@ -196,6 +196,13 @@ pub struct RangeN {
     pub leftovers: Leftovers,
 }
 
+/// What follows ADD RANGE or DROP RANGE.
+#[derive(Debug, Default)]
+pub struct RangeList {
+    pub ranges: Vec<Range>,
+    pub leftovers: Leftovers,
+}
+
 /// `low [AND high] [EACH step]`.
 #[derive(Debug)]
 pub struct Range {

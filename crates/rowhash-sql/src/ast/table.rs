@@ -144,10 +144,39 @@ pub enum Alteration {
     DropReference(Reference),
     /// By its name if it has one, and otherwise by its columns.
     DropIndex(Key),
+    Ranges(RangeChanges),
     RenameColumn {
         from: Name,
         to: Name,
     },
+}
+
+/// MODIFY with DROP RANGE and ADD RANGE.
+#[derive(Debug)]
+pub struct RangeChanges {
+    /// The primary index's columns, if they are repeated.
+    pub index: Vec<Name>,
+    pub levels: Vec<LevelChange>,
+    pub orphans: Orphans,
+}
+
+#[derive(Debug)]
+pub struct LevelChange {
+    /// From 1.
+    pub level: usize,
+    pub dropped: super::RangeList,
+    /// DROP RANGE WHERE.
+    pub dropped_where: Option<super::Expr>,
+    pub added: super::RangeList,
+    pub at: Position,
+}
+
+/// What becomes of the rows that are left without a partition.
+#[derive(Debug)]
+pub enum Orphans {
+    Refused,
+    Deleted,
+    Saved(TableName),
 }
 
 /// An index, or a constraint that needs one.

@@ -14,6 +14,12 @@ impl Parser<'_> {
             let rename = Definition::Rename { kind: ObjectKind::Table, from: table, to: self.table_name()? };
             return Ok(Statement::Define(rename.into()));
         }
+        if self.sees_range_changes() {
+            return Ok(Statement::AlterTable {
+                table,
+                changes: vec![Alteration::Ranges(self.range_changes()?)],
+            });
+        }
         let mut changes = Vec::new();
         if self.sees(",") {
             changes.push(Alteration::Options(self.table_options()?));

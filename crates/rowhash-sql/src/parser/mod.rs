@@ -15,6 +15,7 @@ mod object;
 mod password;
 mod primary;
 mod query;
+mod ranges;
 mod rights;
 mod session;
 mod statement;

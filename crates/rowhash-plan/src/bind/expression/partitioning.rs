@@ -14,8 +14,13 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn range_n(&mut self, written: &'a RangeN, at: Position) -> Result<Expr> {
-        let (operand, mut ranges) = (self.expr(&written.operand)?, Vec::new());
-        for range in &written.ranges {
+        let (operand, ranges) = (self.expr(&written.operand)?, self.ranges(&written.ranges)?);
+        build::range_n(operand, ranges, [written.leftovers.unmatched, written.leftovers.unknown]).at(at)
+    }
+
+    pub(in crate::bind) fn ranges(&mut self, written: &'a [ast::Range]) -> Result<Vec<build::Range>> {
+        let mut ranges = Vec::new();
+        for range in written {
             let low = self.optional(range.low.as_ref())?;
             let high = match &range.high {
                 RangeEnd::At(high) => Some(Some(self.expr(high)?)),
@@ -24,6 +29,6 @@ impl<'a> Binder<'a> {
             };
             ranges.push(build::Range { low, high, step: self.optional(range.step.as_ref())? });
         }
-        build::range_n(operand, ranges, [written.leftovers.unmatched, written.leftovers.unknown]).at(at)
+        Ok(ranges)
     }
 }

@@ -20,7 +20,7 @@ impl Parser<'_> {
         Ok(ExprKind::RangeN(RangeN { operand, ranges, leftovers }.into()))
     }
 
-    fn partition_range(&mut self) -> Result<Range> {
+    pub(in crate::parser) fn partition_range(&mut self) -> Result<Range> {
         let low = if self.eat("*") { None } else { Some(self.operand()?) };
         let high = if self.eat("AND *") {
             RangeEnd::Open
