@@ -1,11 +1,18 @@
-//! What `rowhash load` and COPY share: scanning their input, and turning its values into a column's type.
+//! What the loaders and COPY share: scanning their input, and turning its values into a column's type.
 //!
 //! Invariant: no value is cut, rounded or padded. One that would be is an error that has its row.
+
+mod chunks;
+mod fields;
+mod records;
 
 use memchr::{memchr, memchr_iter};
 use rowhash_core::vector::Pool;
 use rowhash_core::{Code, ColumnDef, DataType, Error, Result, Values, Vector};
 
+pub use self::chunks::{Chunk, Chunks, Dialect};
+pub use self::fields::{Fields, PlainNumber, Span};
+pub use self::records::{Flaw, Misfit, Record, Records, Splitter, not_utf8};
 use crate::kernel::texts;
 use crate::{cast_for_column, cast_lossless};
 
