@@ -104,6 +104,10 @@ pub enum Code {
     MisplacedWindow = 5479,
     NestedWindow = 5480,
     WindowInGroupBy = 5481,
+    ProcedureExists = 5493,
+    NotAProcedure = 5494,
+    NoSuchProcedure = 5495,
+    BadCallArguments = 5531,
     UpsertIndex = 5562,
     DatabaseExists = 5612,
     NoSuchColumn = 5628,
@@ -126,6 +130,16 @@ pub enum Code {
     InvalidTimeZone = 7455,
     /// UPDATE or MERGE would change one row twice.
     SeveralSourceRows = 7547,
+    /// No branch of a CASE statement was taken.
+    CaseNotFound = 7601,
+    /// Raised by SIGNAL or RESIGNAL.
+    Signalled = 7603,
+    CursorOpen = 7610,
+    /// SELECT INTO found more than one.
+    SeveralRows = 7627,
+    CursorNotOpen = 7631,
+    /// It is a condition that a procedure may handle, and never an error.
+    NoData = 7632,
     BadLogon = 8017,
     TooManySessions = 8024,
     BadFunctionInput = 9134,

@@ -103,6 +103,11 @@ impl Error {
         (headline, self.0.detail.as_deref(), self.0.hint.as_deref())
     }
 
+    /// Without its number, position, detail and hint.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
     pub fn position(&self) -> Option<(u32, u32)> {
         self.0.position
     }

@@ -17,6 +17,7 @@ mod lock_mode;
 pub mod number;
 pub mod object;
 pub mod pg_type;
+pub mod procedure;
 pub mod rights;
 pub mod simd;
 pub mod table;

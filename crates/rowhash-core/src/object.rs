@@ -1,7 +1,8 @@
-//! What the catalog knows of databases, maps, views and macros. Tables are in `table.rs`.
+//! What the catalog knows of databases, maps, views, macros and procedures. Tables are in `table.rs`.
 
 use serde::{Deserialize, Serialize};
 
+use crate::procedure::{Mode, ProcedureDef};
 use crate::rights::{Id, Logon};
 use crate::{Collation, ColumnDef};
 
@@ -121,6 +122,7 @@ pub struct ViewColumn {
     pub comment: Option<String>,
 }
 
+/// A macro or a stored procedure.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MacroDef {
     pub database: String,
@@ -131,9 +133,17 @@ pub struct MacroDef {
     pub default_database: String,
     pub parameters: Vec<ColumnDef>,
     /// The user who wrote it, if some of its statements could not be checked then. They are checked against
-    /// that user's rights when they run.
+    /// that user's rights when they run. A procedure always has one.
     pub author: Option<(String, Id)>,
     /// What its statements name. Empty if it has DDL or EXEC, which could change that.
     pub sources: Vec<Source>,
+    pub procedure: Option<ProcedureDef>,
     pub notes: Notes,
+}
+
+impl MacroDef {
+    /// Those of a procedure's parameters.
+    pub fn modes(&self) -> &[Mode] {
+        self.procedure.as_ref().map_or(&[], |procedure| &procedure.modes)
+    }
 }

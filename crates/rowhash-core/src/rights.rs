@@ -121,6 +121,8 @@ impl Rights {
     ]);
     pub const OF_VIEW: Self = Self::of(&[Self::ROWS, Self::DROP_VIEW, Self::SHOW]);
     pub const OF_MACRO: Self = Self::of(&[Self::EXECUTE, Self::DROP_MACRO, Self::SHOW]);
+    pub const OF_PROCEDURE: Self =
+        Self::of(&[Self::span(Self::DROP_PROCEDURE, Self::EXECUTE_PROCEDURE), Self::SHOW]);
     /// The one right on a map, which GRANT MAP gives.
     pub const USE_MAP: Self = Self::EXECUTE;
     pub const OF_COLUMN: Self = Self::of(&[Self::SELECT, Self::INSERT, Self::UPDATE, Self::REFERENCES]);

@@ -66,6 +66,15 @@ impl Cursor {
         }
     }
 
+    /// How many rows have been computed and not yet read.
+    pub(crate) fn rows_waiting(&self) -> usize {
+        match &self.rows {
+            Rows::Ready(chunks, _) => chunks.as_slice().iter().map(|chunk| chunk[0].len()).sum(),
+            Rows::Query(query) => query.rows_waiting(),
+            Rows::Failed(_) => 0,
+        }
+    }
+
     /// With all its rows computed. They count against the memory budget until they are read.
     pub(crate) fn computed(mut self) -> Result<Self> {
         match &mut self.rows {

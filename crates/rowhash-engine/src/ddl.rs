@@ -111,7 +111,8 @@ pub fn require_unshared(transaction: &Transaction, table: &TableDef) -> Result<(
 /// Makes an empty table, whose name must be locked. Nobody else can see it until the commit.
 pub fn add(transaction: &Transaction, table: TableDef) -> Result<Arc<TableDef>> {
     let id = transaction.store().next_table()?;
-    let notes = Notes { id: Id(id.0), ..Notes::new(&transaction.session().user, transaction.context.now) };
+    let notes =
+        Notes { id: Id(id.0), ..Notes::new(transaction.session().actor().0, transaction.context.now) };
     if !matches!(table.lifetime, Lifetime::Volatile { .. }) {
         rights::give_creator(transaction, notes.id, [Rights::ON_CREATED_TABLE; 2]);
     }

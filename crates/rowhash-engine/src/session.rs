@@ -4,6 +4,7 @@
 //! are refused until it is ended, so that the rest of it cannot commit alone. In exact mode the failure
 //! ends it, as in Teradata, unless a driver began it.
 
+mod enclosure;
 mod open;
 mod rerun;
 pub(crate) mod settings;
@@ -16,10 +17,11 @@ use rowhash_core::{Code, DataType, Error, Result};
 use rowhash_plan::{Control, SessionState};
 use rowhash_sql::ast::Statement;
 
+pub(crate) use self::enclosure::Enclosure;
 pub use self::open::{Description, Status};
 use self::rerun::Journal;
 use crate::monitor::Watch;
-use crate::prepared::{RequestCache, Shapes};
+use crate::prepared::{Procedures, RequestCache, Shapes};
 use crate::transaction::{Context, Transaction, clock};
 use crate::{Activity, Client, Database, Load, Outcome};
 
@@ -32,6 +34,7 @@ pub struct Session {
     pub(crate) shapes: Shapes,
     /// The bodies of recent macros, by the text of their definitions.
     pub(crate) macros: RequestCache,
+    pub(crate) procedures: Procedures,
     /// The kind of statement that gave each reply of the last start.
     pub(crate) commands: Vec<&'static str>,
     /// While a request is open, the settings that its failure puts back.
@@ -77,6 +80,7 @@ impl Session {
             is_read_only: false,
             context: Context { session, watch, ..Context::default() },
             macros: RequestCache::default(),
+            procedures: Procedures::default(),
             has_defined: false,
             commits: 0,
             journal: None,
@@ -187,7 +191,7 @@ impl Session {
         self.drop_temporary_tables();
         self.context.session = self.logon.clone();
         self.settle_settings();
-        (self.recent, self.shapes, self.macros) = Default::default();
+        (self.recent, self.shapes, self.macros, self.procedures) = Default::default();
     }
 
     /// Drops its volatile tables and its rows of global temporary ones. It commits nothing: a transaction

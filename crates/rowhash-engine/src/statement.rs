@@ -9,7 +9,9 @@ use rowhash_core::object::MacroDef;
 use rowhash_core::vector::{Batch, Pool};
 use rowhash_core::{Code, DataType, Result, Value, Values};
 use rowhash_expr::{Evaluator, Expr};
-use rowhash_plan::{Action, Bound, Program, bind, bind_in_macro, explain, optimize};
+use rowhash_plan::{
+    Action, Bound, Program, Variables, bind, bind_in_macro, bind_in_procedure, explain, optimize,
+};
 use rowhash_sql::ast::Statement;
 
 use crate::session::settings;
@@ -26,19 +28,36 @@ pub struct Plan {
     pub program: Option<Program>,
 }
 
+/// What a statement is part of, which gives it its variables.
+#[derive(Clone, Copy)]
+pub enum Within<'a> {
+    Request,
+    Macro(&'a MacroDef),
+    Procedure { variables: &'a Variables, is_for_loop: bool },
+}
+
+impl<'a> From<Option<&'a MacroDef>> for Within<'a> {
+    fn from(definition: Option<&'a MacroDef>) -> Self {
+        definition.map_or(Self::Request, Self::Macro)
+    }
+}
+
 impl Plan {
-    /// Binds and optimizes. `within` is the macro that the statement is part of.
+    /// Binds and optimizes.
     pub fn new(
         transaction: &Transaction,
         statement: &Statement,
         types: &[DataType],
-        within: Option<&MacroDef>,
+        within: Within,
     ) -> Result<Self> {
         transaction.database().plan(|| {
             let catalog = transaction.catalog();
             let bound = match within {
-                None => bind(statement, &catalog, types)?,
-                Some(definition) => bind_in_macro(statement, &catalog, definition)?,
+                Within::Request => bind(statement, &catalog, types)?,
+                Within::Macro(definition) => bind_in_macro(statement, &catalog, definition)?,
+                Within::Procedure { variables, is_for_loop } => {
+                    bind_in_procedure(statement, &catalog, variables, is_for_loop)?
+                }
             };
             catalog.require_whole()?;
             let query = bound.action.query();
@@ -99,7 +118,9 @@ impl Plan {
             }
             Action::Harmless => Activity::NoEffect,
             Action::Nothing => Activity::Locked,
-            Action::Control(_) | Action::Execute { .. } => unreachable!("the session runs these itself"),
+            Action::Call(_) | Action::Control(_) | Action::Execute { .. } => {
+                unreachable!("the session runs these itself")
+            }
         }))
     }
 }

@@ -162,6 +162,14 @@ impl Answer {
         Some((columns, bytes))
     }
 
+    /// How many rows have been computed and not yet taken.
+    pub fn rows_waiting(&self) -> usize {
+        self.items
+            .iter()
+            .map(|item| if let Item::Rows(columns, _) = item { columns[0].len() } else { 0 })
+            .sum()
+    }
+
     /// As [`Self::take`], with as many more rows as make about `bytes`.
     pub(crate) fn take_together(&mut self, layouts: &[Layout], bytes: usize) -> Option<Vec<Vector>> {
         let (first, mut taken_bytes) = self.take()?;

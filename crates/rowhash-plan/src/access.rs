@@ -9,7 +9,7 @@ use rowhash_core::object::{DatabaseDef, MacroDef, MapDef, SYS_CALENDAR, same};
 use rowhash_core::rights::{Id, Rights, Roles};
 use rowhash_core::{Code, Error, Lifetime, Result};
 
-use crate::{Catalog, Object, SessionState};
+use crate::{Acting, Catalog, Object, SessionState};
 
 /// What a right is on.
 #[derive(Clone, Copy)]
@@ -49,7 +49,37 @@ enum Columns<'a> {
 }
 
 impl<'a> Access<'a> {
+    /// In another user's procedure, they are those of that.
     pub fn of_session(catalog: &'a dyn Catalog) -> Self {
+        match &catalog.session().acting {
+            None => Self::of_logon(catalog),
+            Some(acting) => Self::of_procedure(catalog, acting),
+        }
+    }
+
+    /// What both the session's user and the procedure that it runs have. Both see its errors.
+    pub fn of_all_present(catalog: &'a dyn Catalog) -> Self {
+        let mut access = Self::of_logon(catalog);
+        if let Some(other) = catalog.session().acting.as_ref().map(|it| Self::of_procedure(catalog, it)) {
+            access.is_exempt &= other.is_exempt;
+            access.holders.0.extend(other.holders.0);
+        }
+        access
+    }
+
+    fn of_procedure(catalog: &'a dyn Catalog, Acting { user, id, owner }: &Acting) -> Self {
+        let holder = |name: &str, id, is_lending| {
+            (id != Id::DBC)
+                .then(|| Holder { is_lending, ..Holder::user(catalog, name, id, Roles::None) }.into())
+        };
+        let owner = owner.as_deref().filter(|owner| !same(owner, user)).and_then(|owner| {
+            holder(owner, catalog.database(owner).map_or(Id::default(), |def| def.notes.id), false)
+        });
+        let holders = Holders(holder(user, *id, true).into_iter().chain(owner).collect());
+        Self { catalog, is_exempt: holders.0.is_empty(), holders }
+    }
+
+    fn of_logon(catalog: &'a dyn Catalog) -> Self {
         let session = catalog.session();
         if session.user_id == Id::DBC {
             return Self::exempt(catalog);
@@ -80,7 +110,7 @@ impl<'a> Access<'a> {
             return self.clone();
         }
         let id = self.catalog.database(database).map(|def| def.notes.id);
-        if id == Some(self.catalog.session().user_id) {
+        if id == Some(self.catalog.session().actor().1) {
             return Self::of_session(self.catalog);
         }
         let grantees = id.into_iter().flat_map(|id| [id, Id::PUBLIC]).collect();
@@ -175,7 +205,7 @@ impl<'a> Access<'a> {
 
     /// A database also shows to whoever may see something in it.
     pub fn may_see_database(&self, name: &str) -> bool {
-        let user = self.catalog.session().user_id;
+        let (_, user) = self.catalog.session().actor();
         let is_known = |def: Arc<DatabaseDef>| [Id::DBC, Id::SYS_CALENDAR, user].contains(&def.notes.id);
         self.may_see(Target::Database(name))
             || self.catalog.database(name).is_some_and(is_known)
@@ -205,6 +235,16 @@ impl<'a> Access<'a> {
         let holder = self.holders.0.iter().find(|holder| !has(holder));
         let right = if any_of == Rights::ALL { "any".to_owned() } else { any_of.to_string() };
         let (code, mut place) = target.denied(column);
+        if let Some((acting, holder)) = session.acting.as_ref().zip(holder) {
+            if !matches!(target, Target::System) && !Self::of_all_present(catalog).may_see(target) {
+                place = " to an object that it uses".into();
+            }
+            let option = if holder.is_lending { " WITH GRANT OPTION" } else { "" };
+            let who = if same(&holder.name, &acting.user) { "the procedure's creator" } else { "an owner" };
+            return Error::new(code, format!("{who} does not have {right}{option} access{place}")).hint(
+                "For other users, a procedure has only the rights that its creator could grant and its database has.",
+            );
+        }
         let Some(other) = holder.filter(|holder| holder.grantees.first() != Some(&session.user_id)) else {
             let hint = match has(&Holder::user(catalog, &session.user, session.user_id, Roles::All)) {
                 true => {

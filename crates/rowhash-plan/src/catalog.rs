@@ -82,6 +82,7 @@ pub trait Catalog {
 pub enum Object {
     Table(Arc<TableDef>),
     View(Arc<ViewDef>),
+    /// Or a procedure.
     Macro(Arc<MacroDef>),
     Listing(Arc<Listing>),
 }
@@ -128,6 +129,7 @@ impl Object {
         match self {
             Self::Table(_) => ObjectKind::Table,
             Self::View(_) | Self::Listing(_) => ObjectKind::View,
+            Self::Macro(def) if def.procedure.is_some() => ObjectKind::Procedure,
             Self::Macro(_) => ObjectKind::Macro,
         }
     }
@@ -149,6 +151,8 @@ pub struct SessionState {
     /// Tells the user from a later one of the same name.
     pub user_id: Id,
     pub roles: Roles,
+    /// Set while it runs another user's procedure.
+    pub acting: Option<Acting>,
     /// The default database.
     pub database: String,
     pub exact: bool,
@@ -158,7 +162,21 @@ pub struct SessionState {
     pub settings: Settings,
 }
 
+/// The creator of a running procedure, whose rights take the place of the session's as far as they could be granted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Acting {
+    pub user: String,
+    pub id: Id,
+    /// The procedure's database, if that must have them too.
+    pub owner: Option<String>,
+}
+
 impl SessionState {
+    /// The user who creates, grants and sees things: the session's, or else the one whose procedure it runs.
+    pub fn actor(&self) -> (&str, Id) {
+        self.acting.as_ref().map_or((&self.user, self.user_id), |acting| (&acting.user, acting.id))
+    }
+
     /// Never [`Roles::Undeclared`].
     pub fn enabled_roles(&self) -> Roles {
         match self.roles {
@@ -176,6 +194,7 @@ impl Default for SessionState {
             user: DBC.into(),
             user_id: Id::DBC,
             roles: Roles::Undeclared,
+            acting: None,
             database: DBC.into(),
             exact: false,
             query_band: Default::default(),

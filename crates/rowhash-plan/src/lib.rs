@@ -20,7 +20,7 @@ pub mod window;
 
 pub use access::{Access, Target, current_role, roles_of};
 pub use bind::*;
-pub use catalog::{Catalog, Listing, Object, SessionState};
+pub use catalog::{Acting, Catalog, Listing, Object, SessionState};
 pub use explain::explain;
 pub use locks::LockNeed;
 pub use optimize::optimize;

@@ -72,7 +72,9 @@ fn sqlstate(code: Code) -> &'static str {
         Disconnected => "08006",
         Protocol | ParameterCount => "08P01",
         Unsupported | ResultChanged => "0A000",
-        SubqueryRows | SeveralSourceRows => "21000",
+        SubqueryRows | SeveralSourceRows | SeveralRows => "21000",
+        CaseNotFound => "20000",
+        CursorOpen | CursorNotOpen => "24000",
         Truncation => "22001",
         NumericOverflow | PrecisionLoss => "22003",
         InvalidDate | InvalidDateInColumn | InvalidTimestamp | InvalidTime | InvalidInterval => "22007",
@@ -123,15 +125,16 @@ fn sqlstate(code: Code) -> &'static str {
         NoSuchHandle | NoSuchIndex => "42704",
         IndexExists => "42710",
         DuplicateTableName => "42712",
-        MacroExists => "42723",
+        MacroExists | ProcedureExists => "42723",
         NotGrouped | NestedAggregate | AggregateInWhere | AggregateInGroupBy | AggregateBesideOldWindow => {
             "42803"
         }
         TypeMismatch | SetOperandTypes | FormatMismatch | BadExtract => "42804",
-        NotATable | NotAView | NotAMacro => "42809",
+        NotATable | NotAView | NotAMacro | NotAProcedure => "42809",
         BadParentKey => "42830",
         ByteConversion => "42846",
-        NoSuchMacro | TooFewArguments | TooManyArguments | InvalidDateOperation => "42883",
+        NoSuchMacro | NoSuchProcedure | BadCallArguments | TooFewArguments | TooManyArguments
+        | InvalidDateOperation => "42883",
         IdentityUpdated => "428C9",
         NoSuchObject => "42P01",
         PortalExists => "42P03",
@@ -155,7 +158,7 @@ fn sqlstate(code: Code) -> &'static str {
         NodeUnreachable => "57P03",
         AmpDown => "58000",
         Io => "58030",
-        ConditionalAbort | UserAbort => "P0001",
+        ConditionalAbort | UserAbort | Signalled => "P0001",
         Internal => "XX000",
         Damaged => "XX001",
         #[allow(unreachable_patterns)]

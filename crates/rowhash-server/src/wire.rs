@@ -114,6 +114,15 @@ impl Wire {
         self.copy_bytes + self.skip_bytes == 0 && self.socket.input().starts_with(b"S\0\0\0\x04")
     }
 
+    /// Whether the next message has come, and is an Execute of that portal.
+    pub fn next_executes(&self, portal: &str) -> bool {
+        let input = self.socket.input();
+        let name = input.get(5..).and_then(|body| body.strip_prefix(portal.as_bytes()));
+        self.copy_bytes + self.skip_bytes == 0
+            && input.starts_with(b"E")
+            && name.is_some_and(|rest| rest.starts_with(b"\0"))
+    }
+
     /// Has the session's request cancelled when that time comes, unless another is set first.
     pub fn set_deadline(&self, deadline: Option<Instant>) {
         *lock(&self.socket.link.deadline) = deadline;

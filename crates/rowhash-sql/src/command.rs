@@ -3,7 +3,7 @@
 use crate::ast::{Control, Definition, ObjectKind, Setting, Statement, System};
 
 impl Statement {
-    /// Whether it changes rows or definitions itself. What a macro does is up to its statements.
+    /// Whether it changes rows or definitions itself. What a macro or procedure does is up to its statements.
     pub fn writes(&self) -> bool {
         match self {
             Self::Locking { statement, .. } => statement.as_deref().is_some_and(Self::writes),
@@ -28,6 +28,7 @@ impl Statement {
             Self::AlterTable { .. } => "ALTER TABLE",
             Self::Define(definition) => definition.command(),
             Self::Execute(_) | Self::Using(_) => "EXECUTE",
+            Self::Call(_) => "CALL",
             Self::Control(Control::Begin) => "BEGIN",
             Self::Control(Control::End | Control::Commit) => "COMMIT",
             Self::Control(Control::Rollback) => "ROLLBACK",
@@ -47,10 +48,11 @@ impl Statement {
 
 impl Definition {
     fn command(&self) -> &'static str {
-        let by_kind = |kind: &ObjectKind, [table, view, other]: [&'static str; 3]| match kind {
+        let by_kind = |kind: &ObjectKind, [table, view, other, procedure]: [&'static str; 4]| match kind {
             ObjectKind::Table => table,
             ObjectKind::View => view,
             ObjectKind::Macro => other,
+            ObjectKind::Procedure => procedure,
         };
         match self {
             Self::CreateDatabase { is_user: true, .. } => "CREATE USER",
@@ -59,8 +61,13 @@ impl Definition {
             Self::DropDatabase { .. } => "DROP DATABASE",
             Self::View { .. } => "CREATE VIEW",
             Self::Macro { .. } => "CREATE MACRO",
-            Self::Rename { kind, .. } => by_kind(kind, ["RENAME TABLE", "RENAME VIEW", "RENAME MACRO"]),
-            Self::Drop { kind, .. } => by_kind(kind, ["DROP TABLE", "DROP VIEW", "DROP MACRO"]),
+            Self::Procedure { .. } => "CREATE PROCEDURE",
+            Self::Rename { kind, .. } => {
+                by_kind(kind, ["RENAME TABLE", "RENAME VIEW", "RENAME MACRO", "RENAME PROCEDURE"])
+            }
+            Self::Drop { kind, .. } => {
+                by_kind(kind, ["DROP TABLE", "DROP VIEW", "DROP MACRO", "DROP PROCEDURE"])
+            }
             Self::DropTemporary(_) => "DROP TABLE",
             Self::Comment { .. } => "COMMENT",
             Self::ModifyDatabase { is_user: true, .. } => "MODIFY USER",

@@ -22,6 +22,26 @@ fn only_a_semicolon_outside_quotes_and_comments_ends_a_statement() {
 }
 
 #[test]
+fn a_procedure_is_one_statement_and_unfinished_until_its_end() {
+    for body in [
+        "BEGIN END",
+        "INSERT INTO t VALUES (CASE WHEN 1 = 1 THEN 2 END)",
+        "l: BEGIN BEGIN TRANSACTION; SET a = t.end; END TRANSACTION; BEGIN REQUEST DEL t; END REQUEST; END l",
+        "BEGIN DECLARE EXIT HANDLER FOR NOT FOUND IF a = 1 THEN DEL t; END IF; DEL t; END",
+        "BEGIN SET a = SUBSTRING(b FROM CASE a WHEN 1 THEN 2 END FOR 3); CASE a WHEN 1 THEN DEL t; END CASE; END",
+        "IF a = 1 THEN DROP TABLE IF EXISTS t; WHILE a < 2 DO BEGIN LOOP DEL t; END LOOP; END; END WHILE; END IF",
+        "FOR r AS c CURSOR FOR SEL a FROM t FOR UPDATE DO REPEAT DEL t; UNTIL a = 1 END REPEAT; END FOR",
+    ] {
+        let procedure = format!("REPLACE PROCEDURE p (INOUT a INTEGER) {body}");
+        let script = format!("{procedure}; SEL 1;");
+        let texts = Vec::from_iter(split(&script).statements.iter().map(|statement| statement.text));
+        assert_eq!(texts, [&procedure, "SEL 1"]);
+        assert_eq!(parse(&script).unwrap().len(), 2);
+        assert!(procedure.match_indices(';').all(|(at, _)| split(&procedure[..=at]).unfinished), "{body}");
+    }
+}
+
+#[test]
 fn parameters_are_counted_across_the_request() {
     assert_eq!(parameter_count("SEL ?, '?' /* ? */; SEL ?").unwrap(), 2);
     assert_eq!(parameter_count("SEL $3, $1, $3, a$4, \"$5\"").unwrap(), 3);
@@ -114,6 +134,8 @@ fn mangled_statements_never_panic() {
         "CREATE MAP m FROM TD_Map1 SPARSE AMPCOUNT = 2 ; GRANT MAP m , n TO u ; SEL HASHAMP ( 1 MAP = m COLOCATE USING c )",
         "ALTER SYSTEM RECONFIGURE WITHOUT NODE 2 , 'h:1'",
         "BACKUP DATABASE TO 'é' ;",
+        "CREATE PROCEDURE p ( OUT a INT ) l : BEGIN DECLARE c CURSOR FOR s ; DECLARE EXIT HANDLER FOR SQLSTATE 'é0001' \
+         RESIGNAL ; CASE a WHEN 1 THEN FETCH c INTO : a ; ELSE SEL 1 INTO a ; END CASE ; END l",
     ];
     let words: Vec<_> = statements.iter().flat_map(|statement| statement.split(' ')).collect();
     let mut random = fastrand::Rng::with_seed(1);

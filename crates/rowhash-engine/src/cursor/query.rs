@@ -60,6 +60,13 @@ impl Query {
         }
     }
 
+    pub fn rows_waiting(&self) -> usize {
+        self.source.as_ref().map_or(0, |source| match source {
+            Source::Answer(answer) => answer.rows_waiting(),
+            Source::Relay(relay) => relay.rows_waiting(),
+        })
+    }
+
     /// Runs a wave, and before the first the earlier steps. After an error the query must be dropped.
     pub fn compute(&mut self, wave: Wave) -> Result<()> {
         if self.profile().is_some() {

@@ -1,4 +1,4 @@
-//! The views of columns, among which are the parameters of macros.
+//! The views of columns, among which are the parameters of macros and procedures.
 
 use rowhash_core::ColumnDef;
 use rowhash_core::DataType;
@@ -80,7 +80,12 @@ fn list<'a>(
         .column("ColumnName", names, |column| column.name)
         .column("ColumnFormat", NAME, |column| column.fact(|facts| &facts.format))
         .column("ColumnTitle", COMMENT, |column| column.fact(|facts| facts.def.attributes.title.as_ref()))
-        .nulls("SPParameterType", CODE)
+        .column("SPParameterType", CODE, |column| match column.object {
+            Object::Macro(def) => {
+                def.modes().get((column.id - FIRST_COLUMN_ID) as usize).map(|mode| mode.code())
+            }
+            _ => None,
+        })
         .column("ColumnType", DataType::fixed_char(2), |column| column.fact(|facts| facts.code))
         .nulls("ColumnUDTName", names)
         .column("ColumnLength", COUNT, |column| column.fact(|facts| facts.bytes))

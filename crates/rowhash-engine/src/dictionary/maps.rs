@@ -48,7 +48,7 @@ pub fn maps(dictionary: &Dictionary) -> Listing {
 pub fn grants(dictionary: &Dictionary) -> Listing {
     let (catalog, names, mut rows) = (dictionary.catalog, dictionary.names, Vec::new());
     let (snapshot, user, access) =
-        (&catalog.snapshot, catalog.session().user_id, Access::of_session(catalog));
+        (&catalog.snapshot, catalog.session().actor().1, Access::of_session(catalog));
     let own = Vec::from_iter(roles_of(catalog, user).chain([user, Id::PUBLIC]));
     for def in snapshot.maps() {
         let may_revoke = !access.grantable(Target::Map(def), None).is_empty();

@@ -54,7 +54,7 @@ pub fn users(dictionary: &Dictionary) -> Listing {
     let access = Access::of_session(catalog);
     let rows = Vec::from_iter(catalog.databases().filter(|def| {
         let target = Target::Database(&def.name);
-        let is_own = def.notes.id == catalog.session().user_id;
+        let is_own = def.notes.id == catalog.session().actor().1;
         def.is_user && (is_own || access.owns(target) || access.has(Rights::DROP_USER, target))
     }));
     let lister = Lister::new(&rows).column("UserName", names, |user| &user.name);

@@ -29,7 +29,7 @@ struct Right<'a> {
 fn rights<'a>(dictionary: &'a Dictionary, keep: impl Fn(&Right) -> bool) -> Vec<Right<'a>> {
     let (catalog, mut rows) = (dictionary.catalog, Vec::new());
     let (snapshot, session, access) = (&catalog.snapshot, catalog.session(), Access::of_session(catalog));
-    let own = Vec::from_iter(roles_of(catalog, session.user_id).chain([session.user_id, Id::PUBLIC]));
+    let own = Vec::from_iter(roles_of(catalog, session.actor().1).chain([session.actor().1, Id::PUBLIC]));
     let mut add = |target: Target, database: &'a str, object: &'a str, notes: Option<&'a Notes>| {
         for (grantee, grants) in snapshot.ledger.grants_on(notes.map_or(Id::SYSTEM, |notes| notes.id)) {
             let Some(name) = snapshot.ledger.name(grantee) else { continue };
@@ -98,12 +98,12 @@ pub fn all(dictionary: &Dictionary) -> Listing {
 }
 
 pub fn own(dictionary: &Dictionary) -> Listing {
-    let rows = rights(dictionary, |right| right.grantee == dictionary.catalog.session().user_id);
+    let rows = rights(dictionary, |right| right.grantee == dictionary.catalog.session().actor().1);
     finish(dictionary, grantor(dictionary, authority(subject(dictionary, Lister::new(&rows)))))
 }
 
 pub fn granted(dictionary: &Dictionary) -> Listing {
-    let rows = rights(dictionary, |right| same(&right.grant.grantor, &dictionary.catalog.session().user));
+    let rows = rights(dictionary, |right| same(&right.grant.grantor, dictionary.catalog.session().actor().0));
     let lister =
         subject(dictionary, Lister::new(&rows)).column("Grantee", dictionary.names, |right| right.name);
     finish(dictionary, allness(authority(lister)))
@@ -128,7 +128,7 @@ pub fn of_own_roles(dictionary: &Dictionary) -> Listing {
 /// Those granted to the user. Whoever may drop any role sees all.
 pub fn roles(dictionary: &Dictionary) -> Listing {
     let (catalog, names) = (dictionary.catalog, dictionary.names);
-    let own = Vec::from_iter(roles_of(catalog, catalog.session().user_id));
+    let own = Vec::from_iter(roles_of(catalog, catalog.session().actor().1));
     let sees_all = catalog.has_right(Rights::DROP_ROLE);
     let rows =
         Vec::from_iter(catalog.snapshot.roles().filter(|role| sees_all || own.contains(&role.notes.id)));
@@ -142,7 +142,7 @@ pub fn roles(dictionary: &Dictionary) -> Listing {
 pub fn members(dictionary: &Dictionary) -> Listing {
     let (catalog, names) = (dictionary.catalog, dictionary.names);
     let (snapshot, user, access) =
-        (&catalog.snapshot, catalog.session().user_id, Access::of_session(catalog));
+        (&catalog.snapshot, catalog.session().actor().1, Access::of_session(catalog));
     let own = Vec::from_iter(roles_of(catalog, user).chain([user]));
     let visible =
         snapshot.ledger.memberships().filter(|it| own.contains(&it.member) || access.administers(it.role));

@@ -45,7 +45,7 @@ fn some(text: &str) -> Option<&str> {
 
 pub fn session_info(dictionary: &Dictionary) -> Listing {
     let catalog = dictionary.catalog;
-    let user = (!catalog.has_right(Rights::MONITOR_SESSION)).then_some(catalog.session().user_id);
+    let user = (!catalog.has_right(Rights::MONITOR_SESSION)).then_some(catalog.session().actor().1);
     let rows = catalog.gathered(|transaction| transaction.sessions(user));
     let state = |row: &Sighting| match row.state {
         State::Idle => "IDLE",
@@ -108,7 +108,7 @@ impl<'a> Logged<'a> {
 
 pub fn query_log(dictionary: &Dictionary) -> Listing {
     let catalog = dictionary.catalog;
-    let (user, is_monitor) = (catalog.session().user_id, catalog.has_right(Rights::MONITOR_SESSION));
+    let (user, is_monitor) = (catalog.session().actor().1, catalog.has_right(Rights::MONITOR_SESSION));
     let batches = catalog.gathered(|transaction| Ok(transaction.database().monitor().batches()));
     let batches = batches.iter().filter(|batch| is_monitor || batch.session.user_id == user);
     let mut rows: Vec<_> =

@@ -96,7 +96,7 @@ impl Transaction {
 
     /// Raises [`Cause::Aborted`] in it, on which its server closes it. Without `is_any`, it must be the user's own.
     pub fn abort_session(&self, number: u32, is_any: bool) -> Result<()> {
-        let abort = Abort { number, user: (!is_any).then_some(self.session().user_id) };
+        let abort = Abort { number, user: (!is_any).then_some(self.session().actor().1) };
         // A session of this node is aborted without waiting for any other.
         if self.database().ask(self.epoch(), self.epoch().node, abort.clone(), &|| Ok(()))? {
             return Ok(());

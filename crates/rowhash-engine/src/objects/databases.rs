@@ -78,7 +78,7 @@ pub fn create_role(transaction: &Transaction, def: &RoleDef) -> Result<()> {
     let (mut def, id) = (def.clone(), transaction.next_id()?);
     def.notes.id = id;
     transaction.enter(Entry::Role(def.into()));
-    rights::add_member(transaction, id, transaction.session().user_id, true);
+    rights::add_member(transaction, id, transaction.session().actor().1, true);
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use crate::transaction::Transaction;
 
 /// A grant by the session's user, now.
 fn new_grant(transaction: &Transaction, rights: Rights, is_grantable: bool) -> Grant {
-    let (grantor, granted) = (transaction.session().user.clone(), transaction.context.now);
+    let (grantor, granted) = (transaction.session().actor().0.to_owned(), transaction.context.now);
     Grant { rights, is_grantable, grantor, granted, ..Grant::default() }
 }
 
@@ -89,7 +89,7 @@ pub fn grant(transaction: &Transaction, granting: &Granting) {
 
 /// The session's user gets `rights` on what they have made, `grantable` of them WITH GRANT OPTION.
 pub fn give_creator(transaction: &Transaction, target: Id, [rights, grantable]: [Rights; 2]) {
-    edit(transaction, target, transaction.session().user_id, |grants| {
+    edit(transaction, target, transaction.session().actor().1, |grants| {
         add(grants, new_grant(transaction, grantable, true));
         add(grants, new_grant(transaction, rights, false));
     });
@@ -97,9 +97,9 @@ pub fn give_creator(transaction: &Transaction, target: Id, [rights, grantable]: 
 
 /// A view that is replaced may read other tables, so the user keeps no more of their own grants than it gives now.
 pub fn limit_creator(transaction: &Transaction, target: Id, [rights, grantable]: [Rights; 2]) {
-    let user = transaction.session();
-    edit(transaction, target, user.user_id, |grants| {
-        let mut own = Vec::from_iter(grants.extract_if(.., |grant| same(&grant.grantor, &user.user)));
+    let (user, id) = transaction.session().actor();
+    edit(transaction, target, id, |grants| {
+        let mut own = Vec::from_iter(grants.extract_if(.., |grant| same(&grant.grantor, user)));
         take(&mut own, Rights::ROWS - rights, &None, false);
         take(&mut own, Rights::ROWS - grantable, &None, true);
         grants.extend(own);
@@ -141,7 +141,7 @@ pub fn forget(transaction: &Transaction, target: Id) {
 }
 
 pub fn add_member(transaction: &Transaction, role: Id, member: Id, is_admin: bool) {
-    let (grantor, granted) = (transaction.session().user.clone(), transaction.context.now);
+    let (grantor, granted) = (transaction.session().actor().0.to_owned(), transaction.context.now);
     transaction.enter(Entry::Member(Membership { role, member, is_admin, grantor, granted }));
 }
 

@@ -12,6 +12,7 @@ use rowhash_sql::ast::Statement;
 use super::Prepared;
 use super::macros::{Calls, is_settled};
 use super::plans::Basis;
+use super::procedure::output_columns;
 use crate::transaction::Transaction;
 use crate::{Description, Session};
 
@@ -35,7 +36,7 @@ impl Prepared {
         self.follow_mode(session)?;
         // These must be described even in a failed transaction, which they may end.
         if self.statements.iter().all(|(statement, _)| matches!(statement, Statement::Control(_))) {
-            return Ok(Description { parameters: Vec::new(), columns: None });
+            return Ok(Description { parameters: Vec::new(), columns: None, results: None });
         }
         let transaction = session.transaction()?;
         self.described.retain(|old| old.basis.holds(transaction));
@@ -47,7 +48,16 @@ impl Prepared {
         let text = DataType::var_char(DataType::LENGTH_MAX);
         self.types = parameters.iter().map(|known| known.unwrap_or(text)).collect();
         let columns = self.first_columns(session, &mut Calls::new(&mut Vec::new()))?;
-        let description = Description { parameters, columns };
+        let mut description = Description { parameters, columns, results: None };
+        if let [(statement @ Statement::Call(_), plans)] = &mut self.statements[..]
+            && let Action::Call(call) =
+                plans.current(session.transaction()?, statement, &self.types, None.into())?.action()
+            && let Some(procedure) = call.definition.procedure.as_ref().filter(|it| it.result_sets > 0)
+        {
+            description.results =
+                Some(usize::from(procedure.result_sets) + usize::from(!call.outputs.is_empty()));
+            description.columns = description.columns.or_else(|| session.result_columns(&call.definition));
+        }
         if self.described.len() == DESCRIPTIONS_MAX {
             self.described.remove(0);
         }
@@ -96,13 +106,14 @@ impl Prepared {
             }
             let home = within.filter(|within| is_settled(within, statement));
             let columns = session.in_database_of(home, |session| {
-                let kept = plans.current(session.transaction()?, statement, &self.types, within)?;
+                let kept = plans.current(session.transaction()?, statement, &self.types, within.into())?;
                 match kept.action() {
                     Action::Execute { definition, .. } => {
                         session.with_body(definition, calls, |session, body, calls| {
                             body.first_columns(session, calls)
                         })
                     }
+                    Action::Call(call) => Ok(output_columns(&call.definition, &call.outputs)),
                     _ => Ok(kept.columns()),
                 }
             });

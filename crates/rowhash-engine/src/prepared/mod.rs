@@ -9,6 +9,7 @@ mod describe;
 mod macros;
 mod parameter;
 mod plans;
+mod procedure;
 mod row;
 mod scalar;
 mod shape;
@@ -26,11 +27,13 @@ use self::describe::Described;
 use self::macros::Calls;
 pub use self::parameter::Parameter;
 use self::plans::Plans;
+use self::procedure::Invocation;
+pub(crate) use self::procedure::Procedures;
 pub use self::row::{FromValue, Row};
 pub use self::scalar::{Date, Decimal};
 pub(crate) use self::shape::Shapes;
-use crate::statement::{evaluate, until_current};
-use crate::{Activity, Outcome, Reply, ResultSet, Session};
+use crate::statement::evaluate;
+use crate::{Outcome, Reply, ResultSet, Session};
 
 /// A parsed request with its plans, from [`Session::prepare`]. Any session can run it.
 ///
@@ -128,28 +131,22 @@ impl Prepared {
             calls.add(session, statement, Reply::Done(activity));
             return Ok(());
         }
-        let transaction = session.transaction()?;
-        if matches!(statement, Statement::Execute(_) | Statement::Using(_)) {
-            let Action::Execute { definition, arguments } =
-                plans.current(transaction, statement, types, within)?.action()
-            else {
-                unreachable!("that is what these statements are bound to")
+        if matches!(statement, Statement::Call(_) | Statement::Execute(_) | Statement::Using(_)) {
+            return match plans.current(session.transaction()?, statement, types, within.into())?.action() {
+                Action::Execute { definition, arguments } => {
+                    let arguments =
+                        arguments.iter().map(|argument| evaluate(argument, values)).collect::<Result<_>>()?;
+                    session.run_macro(definition, arguments, calls)
+                }
+                Action::Call(call) => {
+                    let replies = session.call(Invocation::of(call, values)?, within)?;
+                    replies.into_iter().for_each(|reply| calls.add(session, statement, reply));
+                    Ok(())
+                }
+                _ => unreachable!("that is what these statements are bound to"),
             };
-            let arguments =
-                arguments.iter().map(|argument| evaluate(argument, values)).collect::<Result<_>>()?;
-            return session.run_macro(definition, arguments, calls);
         }
-        let reply = until_current(|| {
-            let kept = plans.current(transaction, statement, types, within)?;
-            kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
-        });
-        plans.drop_fleeting();
-        // An error too may come of another transaction's changes, if the locks were void.
-        transaction.confirm()?;
-        let reply = reply?;
-        if matches!(reply, Reply::Done(Activity::SessionSet)) {
-            session.keep_settings();
-        }
+        let reply = plans.start(session, statement, types, values, within.into())?;
         calls.add(session, statement, reply);
         Ok(())
     }

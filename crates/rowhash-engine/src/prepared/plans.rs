@@ -5,16 +5,15 @@
 
 use std::sync::Arc;
 
-use rowhash_core::object::MacroDef;
 use rowhash_core::{AmpMap, DataType, LockMode, Result, TableId, Value};
 use rowhash_exec::Lookup;
 use rowhash_plan::{Action, SessionState, is_measurable};
 use rowhash_sql::ast::Statement;
 
 use super::shape::fit::Fit;
-use crate::statement::Plan;
+use crate::statement::{Plan, Within, until_current};
 use crate::transaction::Transaction;
-use crate::{Reply, ResultSet, dml, look_up};
+use crate::{Activity, Reply, ResultSet, Session, dml, look_up};
 
 /// Sets of parameter types. The one that has gone unused for longest makes way.
 const PLANS_MAX: usize = 16;
@@ -76,7 +75,7 @@ impl Plans {
         transaction: &Transaction,
         statement: &Statement,
         types: &[DataType],
-        within: Option<&MacroDef>,
+        within: Within,
     ) -> Result<&mut Kept> {
         match self.kept.iter().rposition(|kept| kept.types == types) {
             Some(at) if self.kept[at].is_current(transaction) => self.kept[at..].rotate_left(1),
@@ -94,6 +93,30 @@ impl Plans {
         Ok(self.kept.last_mut().expect("a plan has just been put last"))
     }
 
+    /// Runs the statement in the session's transaction, by a plan that is current.
+    #[inline]
+    pub fn start(
+        &mut self,
+        session: &mut Session,
+        statement: &Statement,
+        types: &[DataType],
+        values: &[Value],
+        within: Within,
+    ) -> Result<Reply> {
+        let transaction = session.transaction()?;
+        let reply = until_current(|| {
+            let kept = self.current(transaction, statement, types, within)?;
+            kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
+        });
+        self.drop_fleeting();
+        // An error too may come of another transaction's changes, if the locks were void.
+        transaction.confirm()?;
+        if matches!(reply, Ok(Reply::Done(Activity::SessionSet))) {
+            session.keep_settings();
+        }
+        reply
+    }
+
     /// A plan that serves only once may hold the whole dictionary.
     pub fn drop_fleeting(&mut self) {
         self.kept.pop_if(|kept| kept.plan.is_fleeting);
@@ -109,7 +132,7 @@ impl Kept {
         transaction: &Transaction,
         statement: &Statement,
         types: &[DataType],
-        within: Option<&MacroDef>,
+        within: Within,
     ) -> Result<Self> {
         transaction.database().plan(|| {
             let plan = Plan::new(transaction, statement, types, within)?;

@@ -61,7 +61,9 @@ impl Prepared {
         for is_widened in [true, false] {
             let (statement, plans) = &mut self.statements[0];
             let Ok(transaction) = session.transaction() else { return false };
-            let Ok(kept) = plans.current(transaction, statement, &self.types, None) else { return false };
+            let Ok(kept) = plans.current(transaction, statement, &self.types, None.into()) else {
+                return false;
+            };
             match kept.fit() {
                 Fit::Never => self.statements.clear(),
                 Fit::NotTheseTypes => {}

@@ -30,6 +30,9 @@ pub struct Description {
     pub parameters: Vec<Option<DataType>>,
     /// Of its first result, if it has one.
     pub columns: Option<Arc<[(String, DataType)]>>,
+    /// For a CALL with DYNAMIC RESULT SETS, the most results that it can give. It may give none, or one whose
+    /// columns are not known before it runs.
+    pub results: Option<usize>,
 }
 
 impl Session {

@@ -87,6 +87,10 @@ impl Relay {
         self.fetch_rest(wave)
     }
 
+    pub fn rows_waiting(&self) -> usize {
+        self.chunks.iter().map(|(columns, _)| columns[0].len()).sum()
+    }
+
     pub fn profile(&self) -> Option<&Profile> {
         self.profile.as_ref()
     }

@@ -119,6 +119,7 @@ impl Transaction {
             ObjectKind::Table => Code::TableExists,
             ObjectKind::View => Code::ViewExists,
             ObjectKind::Macro => Code::MacroExists,
+            ObjectKind::Procedure => Code::ProcedureExists,
         };
         Err(Error::new(code, format!("{} \"{}\" already exists", existing.kind(), existing.name())))
     }

@@ -15,6 +15,7 @@ mod open;
 mod partitions;
 mod plans;
 mod prepared;
+mod procedures;
 mod published_hashes;
 mod queries;
 mod replicas;

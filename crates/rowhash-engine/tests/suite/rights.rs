@@ -2,6 +2,7 @@
 
 mod maps;
 mod passwords;
+mod procedures;
 mod rules;
 mod secrecy;
 

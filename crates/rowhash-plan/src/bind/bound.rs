@@ -54,6 +54,7 @@ pub enum Action {
         definition: Arc<MacroDef>,
         arguments: Vec<Expr>,
     },
+    Call(super::Call),
     Control(Control),
     /// Fails with `error`: if `condition` gives a row, or always if there is none.
     Abort {
@@ -85,7 +86,7 @@ pub enum Definition {
     ModifyDatabase(DatabaseDef, Option<Secret>),
     DeleteDatabase(String),
     DropDatabase(String),
-    /// Of a view or macro. With `replace`, it takes the place of one of its kind.
+    /// Of a view, macro or procedure. With `replace`, it takes the place of one of its kind.
     Create {
         object: Object,
         replace: bool,

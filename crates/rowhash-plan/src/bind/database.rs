@@ -23,7 +23,7 @@ impl<'a> Binder<'a> {
         owner: Option<&Name>,
         options: &'a DatabaseOptions,
     ) -> Result<Definition> {
-        let user = Name { text: self.catalog.session().user.clone(), at: name.at };
+        let user = Name { text: self.catalog.session().actor().0.into(), at: name.at };
         let need = if is_user { Rights::CREATE_USER } else { Rights::CREATE_DATABASE };
         let owner = self.database(owner.unwrap_or(&user), |_| need)?.name.clone();
         let def = DatabaseDef {
@@ -148,7 +148,7 @@ impl<'a> Binder<'a> {
 
     /// One that has been granted to the session's user, or to a role of theirs.
     pub(super) fn own_role(&self, name: &Name) -> Result<Arc<RoleDef>> {
-        let (role, user) = (self.role(name)?, self.catalog.session().user_id);
+        let (role, user) = (self.role(name)?, self.catalog.session().actor().1);
         if user != Id::DBC && roles_of(self.catalog, user).all(|granted| granted != role.notes.id) {
             return Err(name
                 .at

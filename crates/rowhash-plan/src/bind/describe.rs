@@ -52,7 +52,13 @@ impl<'a> Binder<'a> {
                     ObjectKind::Table => self.object(name, ANY)?,
                     _ => self.described_object(name, *kind)?,
                 };
-                help_table(&self.described(&object, name.name.at, None)?)
+                let mut listing = help_table(&self.described(&object, name.name.at, None)?);
+                if let (ObjectKind::Procedure, Object::Macro(def)) = (kind, &object) {
+                    let modes = Lister::new(def.modes()).column("Parameter Type", CODE, |mode| mode.code());
+                    listing.columns[0].0 = "Parameter Name".into();
+                    listing.columns.extend(modes.finish(DBC, "HELP").columns);
+                }
+                listing
             }
             Describe::HelpColumns(columns) => {
                 let mut described = Vec::new();

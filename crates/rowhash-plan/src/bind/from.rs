@@ -61,8 +61,8 @@ impl<'a> Binder<'a> {
             Object::View(view) => (view.database.clone(), self.view(&view, table.name.at)?),
             Object::Listing(listing) => (listing.database.clone(), self.listing(listing, name)?),
             Object::Macro(_) => {
-                let message = format!("{} is a macro, not a table or view", table.name);
-                return Err(table.name.at.error(Code::NotATable, message).hint("Run it with EXEC."));
+                let message = format!("{} is a {}, not a table or view", table.name, object.kind());
+                return Err(table.name.at.error(Code::NotATable, message).hint("Run it with EXEC or CALL."));
             }
         };
         self.note_reach(&object, &rows.1);

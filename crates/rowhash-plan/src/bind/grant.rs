@@ -39,6 +39,7 @@ impl On {
                 ObjectKind::Table => (Rights::OF_TABLE, "a table"),
                 ObjectKind::View => (Rights::OF_VIEW, "a view"),
                 ObjectKind::Macro => (Rights::OF_MACRO, "a macro"),
+                ObjectKind::Procedure => (Rights::OF_PROCEDURE, "a procedure"),
             },
         }
     }

@@ -81,6 +81,9 @@ pub fn require_no_leak(
 impl<'a> Binder<'a> {
     /// `:name`
     pub(super) fn variable(&mut self, name: &'a Name) -> Result<Expr> {
+        if let Some(locals) = self.locals {
+            return self.local(None, name).ok_or_else(|| locals.missing("variable", name));
+        }
         let Some(index) = self.variables.iter().position(|variable| names::same(&variable.name, &name.text))
         else {
             let error = name.at.error(Code::Syntax, format!("there is no parameter {name}"));
@@ -128,9 +131,9 @@ impl<'a> Binder<'a> {
         written: &'a ast::Macro,
     ) -> Result<MacroDef> {
         let def = self.anonymous(written)?;
-        // As in Teradata, DDL and EXEC are checked only when they run. What follows may need what they make.
+        // As in Teradata, DDL, CALL and EXEC are checked only when they run. What follows may need what they make.
         let is_checked = |statement: &&Statement| {
-            !statement.is_definition() && !matches!(statement, Statement::Execute(_))
+            !statement.is_definition() && !matches!(statement, Statement::Call(_) | Statement::Execute(_))
         };
         let (sources, checked) = (RefCell::default(), written.body.iter().take_while(is_checked).count());
         let mut is_open = checked < written.body.len() || written.body.iter().any(grows_with_rights);
@@ -145,9 +148,9 @@ impl<'a> Binder<'a> {
             is_open |= !stored_logs(statement, &bound).is_empty();
         }
         // Otherwise whoever may create a macro in a database could use all of that database's rights.
-        let session = self.catalog.session();
+        let (author, id) = self.catalog.session().actor();
         Ok(MacroDef {
-            author: (is_open && session.user_id != Id::DBC).then(|| (session.user.clone(), session.user_id)),
+            author: (is_open && id != Id::DBC).then(|| (author.into(), id)),
             database,
             name: name.name.text.clone(),
             sources: sources.take(),
@@ -224,7 +227,7 @@ impl<'a> Binder<'a> {
         Ok(Action::Execute { definition, arguments })
     }
 
-    fn argument(&self, value: Expr, parameter: &ColumnDef) -> Result<Expr> {
+    pub(super) fn argument(&self, value: Expr, parameter: &ColumnDef) -> Result<Expr> {
         self.expect(&value, parameter.data_type);
         build::assign(value, parameter, self.exact())
             .map_err(|error| error.within(format_args!("the argument for \"{}\"", parameter.name)))

@@ -28,6 +28,7 @@ mod names;
 mod object;
 pub mod partition;
 mod predicate;
+mod procedure;
 mod ranges;
 mod resolve;
 mod scope;
@@ -59,6 +60,7 @@ use self::expression::inference::Inference;
 pub use self::expression::inference::infer_parameters;
 use self::limits::Spent;
 use self::locking::ViewLocks;
+pub use self::procedure::{Call, CallOutput, Variables, bind_in_procedure, bind_operand};
 pub use self::ranges::Strays;
 use self::resolve::Barred;
 pub use self::resolve::is_measurable;
@@ -114,6 +116,7 @@ fn bind_statement<'a>(statement: &'a Statement, mut binder: Binder<'a>) -> Resul
         Statement::Comment(subject) => Action::Query(binder.read_comment(subject)?),
         Statement::Describe(describe) => Action::Query(binder.describe(describe)?),
         Statement::Execute(execute) => binder.execute(execute)?,
+        Statement::Call(call) => binder.call_procedure(call)?,
         Statement::Using(request) => binder.using(request)?,
         Statement::Control(control) => Action::Control(*control),
         Statement::Abort { message, condition, at } => {
@@ -160,6 +163,9 @@ struct Binder<'a> {
     shared: Vec<Plan>,
     /// What `:name` can stand for.
     variables: &'a [ColumnDef],
+    /// In a procedure, what a name stands for if it is no column's.
+    locals: Option<&'a Variables>,
+    ignores_titles: bool,
     is_exact: bool,
     /// What the view or macro whose text this is read when it was made.
     frozen: &'a [Source],
@@ -196,6 +202,8 @@ impl<'a> Binder<'a> {
             columns: Columns::default(),
             shared: Vec::new(),
             variables: &[],
+            locals: None,
+            ignores_titles: false,
             is_exact: catalog.session().exact,
             frozen: &[],
             has_stand_ins: false,

@@ -59,10 +59,14 @@ pub fn missing(catalog: &dyn Catalog, written: &TableName, kind: ObjectKind) -> 
         Ok(home) => (&written.name, home),
         Err(error) => return error,
     };
-    let code = if kind == ObjectKind::Macro { Code::NoSuchMacro } else { Code::NoSuchObject };
+    let code = match kind {
+        ObjectKind::Macro => Code::NoSuchMacro,
+        ObjectKind::Procedure => Code::NoSuchProcedure,
+        _ => Code::NoSuchObject,
+    };
     let place = if written.database.is_some() { format!(" in database \"{home}\"") } else { String::new() };
     let error = name.at.error(code, format!("{kind} {name} does not exist{place}"));
-    let access = Access::of_session(catalog);
+    let access = Access::of_all_present(catalog);
     let is_visible = |object: &Object| access.may_see(Target::Object(object));
     let mut elsewhere = catalog.database_names().into_iter();
     if let Some(other) =

@@ -73,6 +73,14 @@ impl<'a> Binder<'a> {
                     rights: [Rights::EXECUTE | Rights::DROP_MACRO; 2],
                 }
             }
+            ast::Definition::Procedure { name, definition, replace } => {
+                let database = self.place_for(name, ObjectKind::Procedure, *replace)?;
+                Definition::Create {
+                    object: Object::Macro(self.define_procedure(database, name, definition)?.into()),
+                    replace: *replace,
+                    rights: [Rights::EXECUTE_PROCEDURE | Rights::DROP_PROCEDURE; 2],
+                }
+            }
             ast::Definition::Rename { kind, from, to } => {
                 let object = self.resolve(from, Some(*kind), to_drop)?;
                 if !matches!(&object, Object::Table(table) if matches!(table.lifetime, Lifetime::Volatile { .. }))
@@ -123,7 +131,7 @@ impl<'a> Binder<'a> {
 
     /// For an object that is made now.
     pub(super) fn notes(&self) -> Notes {
-        Notes::new(&self.catalog.session().user, self.catalog.now())
+        Notes::new(self.catalog.session().actor().0, self.catalog.now())
     }
 
     /// The database of a view or macro. To replace one takes the right to drop it, and not that to create one.
@@ -133,7 +141,8 @@ impl<'a> Binder<'a> {
         let placed = TableName { database, name: name.name.clone() };
         if replace && self.is_stored(&placed) {
             match self.resolve(&placed, Some(kind), to_drop) {
-                Err(error) if matches!(error.code(), Code::NotAView | Code::NotAMacro) => {}
+                Err(error)
+                    if matches!(error.code(), Code::NotAView | Code::NotAMacro | Code::NotAProcedure) => {}
                 other => return other.map(|_| home),
             }
         }

@@ -35,6 +35,7 @@ pub fn to_drop(kind: ObjectKind) -> Rights {
         ObjectKind::Table => Rights::DROP_TABLE,
         ObjectKind::View => Rights::DROP_VIEW,
         ObjectKind::Macro => Rights::DROP_MACRO,
+        ObjectKind::Procedure => Rights::DROP_PROCEDURE,
     }
 }
 
@@ -43,6 +44,7 @@ pub fn to_create(kind: ObjectKind) -> Rights {
         ObjectKind::Table => Rights::CREATE_TABLE,
         ObjectKind::View => Rights::CREATE_VIEW,
         ObjectKind::Macro => Rights::CREATE_MACRO,
+        ObjectKind::Procedure => Rights::CREATE_PROCEDURE,
     }
 }
 
@@ -63,7 +65,7 @@ pub fn to_lock(mode: LockMode, drop: Rights) -> Rights {
 /// Whether the user may know how many rows each step reads and moves. That tells how many meet a condition, also
 /// among those that a view leaves out.
 pub fn is_measurable(catalog: &dyn Catalog, query: &Query) -> bool {
-    let (access, mut is_allowed) = (Access::of_session(catalog), true);
+    let (access, mut is_allowed) = (Access::of_all_present(catalog), true);
     for plan in query.shared.iter().chain([&query.plan]) {
         plan.walk(&mut |node| {
             if let Plan::Scan { table, .. } = node {
@@ -114,6 +116,7 @@ impl Binder<'_> {
             ObjectKind::Table => Code::NotATable,
             ObjectKind::View => Code::NotAView,
             ObjectKind::Macro => Code::NotAMacro,
+            ObjectKind::Procedure => Code::NotAProcedure,
         };
         Err(name.at.error(code, format!("{name} is not a {kind} but a {}", found.kind())))
     }

@@ -207,6 +207,16 @@ impl Binder<'_> {
     }
 
     pub(super) fn qualified_column(&mut self, table: &TableName, name: &Name) -> Result<Expr> {
+        if let Some(locals) =
+            self.locals.filter(|locals| table.database.is_none() && locals.has_label(&table.name))
+            && self.blocks.iter().all(|block| block.relation(&table.name).is_none())
+        {
+            match self.local(Some(&table.name), name) {
+                Some(variable) => return Ok(variable),
+                None if !self.exact() => return Err(locals.missing("column or variable", name)),
+                None => {}
+            }
+        }
         let (level, place) = self.named_relation(table)?;
         if self.blocks[level].relations[place].place(name)?.is_none()
             && let Some(derived) = self.derived_column(level, place, name)?
@@ -248,7 +258,16 @@ impl Binder<'_> {
             return Ok(Some(self.use_column(level, id, name.at)));
         }
         let mut levels = self.blocks.iter().enumerate().rev();
-        match levels.find_map(|(level, block)| Some((level, block.aliases.find(&name.text)?))) {
+        let alias = levels.find_map(|(level, block)| Some((level, block.aliases.find(&name.text)?)));
+        let is_usable = |(level, found): (usize, Found)| {
+            let Found::One(place) = found else { return false };
+            let item = &self.blocks[level].items[place];
+            item.aliased && !matches!(item.value, ItemValue::InProgress)
+        };
+        if let Some(variable) = self.local(None, name).filter(|_| !alias.is_some_and(is_usable)) {
+            return Ok(Some(variable));
+        }
+        match alias {
             // A bare derived column is its own title, and no alias.
             Some((level, Found::One(place)))
                 if !self.blocks[level].items[place].aliased
@@ -345,7 +364,8 @@ impl Binder<'_> {
         let aliases = self.blocks.last().into_iter().flat_map(|block| {
             block.items.iter().map(|item| &*item.title).filter(|title| block.aliases.find(title).is_some())
         });
-        let error = name.at.error(Code::NoSuchColumn, format!("column {name} does not exist"));
+        let absent = || name.at.error(Code::NoSuchColumn, format!("column {name} does not exist"));
+        let error = self.locals.map_or_else(absent, |locals| locals.missing("column or variable", name));
         names::with_nearest(error, name, columns.chain(aliases))
     }
 

@@ -71,7 +71,9 @@ impl<'a> Binder<'a> {
         let Selected { plan, outputs, order, limit } = self.select(query)?;
         let outputs = outputs
             .into_iter()
-            .map(|output| (output.column, output.heading.unwrap_or(output.title)))
+            .map(|output| {
+                (output.column, output.heading.filter(|_| !self.ignores_titles).unwrap_or(output.title))
+            })
             .collect();
         Ok(Query { plan, outputs, order, limit, columns: self.columns, shared: self.shared })
     }

@@ -21,6 +21,7 @@ pub fn kind_code(object: &Object) -> &'static str {
         Object::Table(table) if table.primary_index.origin.is_none() && table.partitioning.is_empty() => "O",
         Object::Table(_) => "T",
         Object::View(_) | Object::Listing(_) => "V",
+        Object::Macro(def) if def.procedure.is_some() => "P",
         Object::Macro(_) => "M",
     }
 }

@@ -191,7 +191,7 @@ impl Conversation<'_> {
                 (count, _) if count == turn.rows_max => {
                     return self.wire.send(Backend::PortalSuspended(PortalSuspended::new()));
                 }
-                (_, command @ ("EXPLAIN" | "SHOW")) => Tag::plain(command),
+                (_, command @ ("CALL" | "EXPLAIN" | "SHOW")) => Tag::plain(command),
                 (count, command) => Tag::counted(command, count),
             },
         };

@@ -36,6 +36,8 @@ pub struct Portal {
 pub enum Stage {
     Bound(Bound),
     Started(Rows),
+    /// It has been run so as to be described, and gave no rows.
+    Answered(Tag),
     /// It has run, and gave no rows.
     Done,
 }
@@ -78,7 +80,7 @@ impl Portal {
         match &self.stage {
             Stage::Bound(bound) => bound.columns.as_ref(),
             Stage::Started(rows) => Some(&rows.columns),
-            Stage::Done => None,
+            Stage::Answered(_) | Stage::Done => None,
         }
     }
 }
@@ -159,6 +161,18 @@ impl Conversation<'_> {
         if let Stage::Bound(bound) = &mut portal.stage {
             bound.columns = self.current_columns(&bound.statement, Some(&bound.parameters))?;
             bound.statement.told.replace(bound.columns.clone());
+            // Only running it tells its columns, and the client has already asked for that.
+            if bound.statement.is_dynamic && self.wire.next_executes(&name) {
+                let mut stage = Stage::Done;
+                self.timed(|this| {
+                    stage = match this.run_portal(bound, &portal.formats)? {
+                        Answer::Rows(rows) => Stage::Started(rows),
+                        Answer::Done(tag) => Stage::Answered(tag),
+                    };
+                    Ok(())
+                })?;
+                portal.stage = stage;
+            }
         }
         self.send_description(portal.columns(), &portal.formats)?;
         self.portals.insert(name, portal)
@@ -209,6 +223,7 @@ impl Conversation<'_> {
         let mut portal = self.take_portal(&name)?;
         let mut answer = match std::mem::replace(&mut portal.stage, Stage::Done) {
             Stage::Started(rows) => Answer::Rows(rows),
+            Stage::Answered(tag) => Answer::Done(tag),
             Stage::Bound(bound) if bound.statement.parsed.route.is_none() => {
                 self.wire.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new()))?;
                 return self.portals.insert(name, Portal { stage: Stage::Bound(bound), ..portal });
@@ -240,7 +255,7 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    fn start_portal(&mut self, bound: &Bound, formats: &[i16]) -> Result<Answer> {
+    fn run_portal(&mut self, bound: &Bound, formats: &[i16]) -> Result<Answer> {
         let Statement { parsed, oids, .. } = &*bound.statement;
         let route = parsed.route.as_ref().expect("an empty statement is not started");
         self.subject = Some(parsed.clone());
@@ -256,12 +271,26 @@ impl Conversation<'_> {
         let call = Call { text, prepared, parameters, arguments: &arguments, formats, is_last };
         self.perform(route, &call)
             .map_err(|error| placed_after(&parsed.text[..parsed.range.start], error))?;
-        let answer = self.only_answer()?;
+        self.only_answer()
+    }
+
+    fn start_portal(&mut self, bound: &Bound, formats: &[i16]) -> Result<Answer> {
+        let (answer, route) = (self.run_portal(bound, formats)?, &bound.statement.parsed.route);
         let columns = if let Answer::Rows(rows) = &answer { Some(&rows.columns) } else { None };
         // A FETCH may be parsed before its cursor is declared.
-        let is_untold = bound.columns.is_none() && matches!(route, Route::Command(Command::Fetch { .. }));
+        let is_untold =
+            bound.columns.is_none() && matches!(route, Some(Route::Command(Command::Fetch { .. })));
         if is_untold || Columns::agree(columns, bound.columns.as_ref()) {
             return Ok(answer);
+        }
+        if bound.statement.is_dynamic {
+            let message = "the procedure has run, but its result set is not the one that was described";
+            let hint = "Send the CALL as a simple query, or describe its portal before each Execute.";
+            return if columns.is_none() {
+                Ok(answer)
+            } else {
+                Err(Error::new(Code::Unsupported, message).hint(hint))
+            };
         }
         if bound.statement.parsed.prepared.is_none() || bound.parameters.is_empty() {
             return Err(result_changed());
@@ -278,11 +307,7 @@ impl Conversation<'_> {
             self.answers.iter().enumerate().filter(|(_, answer)| matches!(answer, Answer::Rows(_)));
         let chosen = results.next().map_or(self.answers.len().saturating_sub(1), |(index, _)| index);
         if results.next().is_some() {
-            return Err(Error::new(
-                Code::Unsupported,
-                "a prepared statement cannot give more than one result",
-            )
-            .hint("Send it as a simple query, without parameters (preferQueryMode=simple in JDBC)."));
+            return Err(several_results());
         }
         let answer = self.answers.remove(chosen).unwrap_or(Answer::Done(Tag::plain("EXECUTE")));
         while let Some(Answer::Done(tag)) = self.answers.pop_front() {
@@ -302,6 +327,11 @@ fn check_formats(formats: &[i16], count: Option<usize>, things: &str) -> Result<
         }
         _ => Ok(()),
     }
+}
+
+pub fn several_results() -> Error {
+    Error::new(Code::Unsupported, "a prepared statement cannot give more than one result")
+        .hint("Send it as a simple query, without parameters (preferQueryMode=simple in JDBC).")
 }
 
 fn protocol(message: String) -> Error {

@@ -80,9 +80,9 @@ impl Route {
     }
 }
 
-/// A macro can have an ET.
+/// A macro can have an ET, and the statements of a procedure commit.
 pub fn may_commit(statement: &str) -> bool {
-    Lexer::new(statement).token().is_any("COMMIT END ET EXEC EXECUTE DISCARD")
+    Lexer::new(statement).token().is_any("CALL COMMIT END ET EXEC EXECUTE DISCARD")
 }
 
 /// `None` for a statement with more than the bare words, and for a bare BEGIN, which is a [`Command`].

@@ -42,6 +42,8 @@ pub struct Statement {
     /// One for each oid, for the engine.
     pub types: Vec<Option<DataType>>,
     pub columns: Option<Columns>,
+    /// It is a CALL with a dynamic result set, which it may leave out or choose as it runs.
+    pub is_dynamic: bool,
     /// As the client was last told, of it or of one of its portals. pgjdbc reads later portals by that.
     pub told: RefCell<Option<Columns>>,
 }
@@ -96,7 +98,7 @@ impl Parsed {
     /// DDL is never planned the same way twice, and may hold a password.
     fn is_worth_keeping(&self) -> bool {
         let is_common =
-            |command| ["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "EXECUTE"].contains(&command);
+            |command| ["SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "EXECUTE", "CALL"].contains(&command);
         self.text.len() <= RECENT_TEXT_BYTES_MAX
             && self.prepared.as_ref().is_some_and(|prepared| prepared.borrow().commands().all(is_common))
     }
@@ -127,7 +129,8 @@ impl Conversation<'_> {
         };
         self.subject = Some(parsed.clone());
         let (oids, told) = (message.type_oids, RefCell::default());
-        let mut statement = Statement { parsed, oids, types: Vec::new(), columns: None, told };
+        let mut statement =
+            Statement { parsed, oids, types: Vec::new(), columns: None, is_dynamic: false, told };
         self.describe_statement(&mut statement).map_err(|error| statement.parsed.placed(error))?;
         statement.told.replace(statement.columns.clone());
         self.statements.insert(name, statement.into())
@@ -168,12 +171,12 @@ impl Conversation<'_> {
     }
 
     fn describe_statement(&mut self, statement: &mut Statement) -> Result<()> {
-        let Statement { parsed, oids, types, columns, .. } = statement;
+        let Statement { parsed, oids, types, columns, is_dynamic, .. } = statement;
         let Some(route) = &parsed.route else { return Ok(()) };
         self.admit(route)?;
         if let Some(prepared) = &parsed.prepared {
             *types = oids.iter().map(|&oid| declared_type(oid)).collect::<Result<_>>()?;
-            *columns = self.describe_parameters(&mut prepared.borrow_mut(), oids, types)?;
+            (*columns, *is_dynamic) = self.describe_parameters(&mut prepared.borrow_mut(), oids, types)?;
         } else if let Some(Route::Catalog(query)) = parsed.body() {
             let (described, fields) = self.ask(|asker| query.describe(asker, oids))?;
             (*oids, *columns) = (described, Some(Columns::Listed(fields.into())));
@@ -186,15 +189,19 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    /// Gives every parameter a type.
+    /// Gives every parameter a type. Also says whether the result is dynamic.
     fn describe_parameters(
         &mut self,
         prepared: &mut Prepared,
         oids: &mut Vec<u32>,
         types: &mut Vec<Option<DataType>>,
-    ) -> Result<Option<Columns>> {
+    ) -> Result<(Option<Columns>, bool)> {
         let used = prepared.parameter_count();
         let description = self.session.describe(prepared, &types[..used.min(types.len())])?;
+        // Once it had run, its changes would have been committed.
+        if description.results > Some(1) {
+            return Err(super::extended::several_results());
+        }
         let count = used.max(oids.len());
         oids.resize(count, 0);
         types.resize(count, None);
@@ -206,7 +213,7 @@ impl Conversation<'_> {
                 (oids[index], types[index]) = (0, Some(data_type));
             }
         }
-        Ok(description.columns.map(Columns::Typed))
+        Ok((description.columns.map(Columns::Typed), description.results.is_some()))
     }
 
     /// A FETCH has the columns of whichever cursor has the name now, if one has.

@@ -29,4 +29,5 @@ pub enum ObjectKind {
     Table,
     View,
     Macro,
+    Procedure,
 }

@@ -35,6 +35,11 @@ pub enum Definition {
         definition: Macro,
         replace: bool,
     },
+    Procedure {
+        name: TableName,
+        definition: Box<Procedure>,
+        replace: bool,
+    },
     Rename {
         kind: ObjectKind,
         from: TableName,
@@ -143,6 +148,7 @@ impl fmt::Display for ObjectKind {
             Self::Table => "table",
             Self::View => "view",
             Self::Macro => "macro",
+            Self::Procedure => "procedure",
         })
     }
 }

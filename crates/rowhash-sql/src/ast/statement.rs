@@ -32,6 +32,7 @@ pub enum Statement {
     Comment(Subject),
     Describe(Describe),
     Execute(Execute),
+    Call(Call),
     /// The whole of a request that starts with USING.
     Using(Macro),
     Control(Control),

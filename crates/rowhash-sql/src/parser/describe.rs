@@ -13,6 +13,7 @@ const KINDS: &[(&str, ObjectKind)] = &[
     ("TEMPORARY TABLE", ObjectKind::Table),
     ("VIEW", ObjectKind::View),
     ("MACRO", ObjectKind::Macro),
+    ("PROCEDURE", ObjectKind::Procedure),
 ];
 
 impl Parser<'_> {
@@ -31,7 +32,7 @@ impl Parser<'_> {
             }
             None if self.token.kind != Kind::Word => return Err(self.unexpected("TABLE, VIEW or MACRO")),
             None if shows => {
-                let hint = "SHOW takes TABLE, VIEW, MACRO, MAP, STATISTICS or a SELECT. HELP DATABASE lists a database's objects.";
+                let hint = "SHOW takes TABLE, VIEW, MACRO, PROCEDURE, MAP, STATISTICS or a SELECT. HELP DATABASE lists a database's objects.";
                 return Err(self.unsupported_after("SHOW ").hint(hint));
             }
             None if self.eat("COLUMN") => self.help_columns()?,

@@ -21,7 +21,7 @@ pub fn is_bare_alias(token: Token) -> bool {
 }
 
 /// Names that can also follow a select item or a table as the start of something else.
-const CONTINUATIONS: &str = "ASC COLLATE DESC END ESCAPE EXPAND FETCH FOR ISNULL LIMIT LOGGING MINUS NATURAL \
+const CONTINUATIONS: &str = "ASC COLLATE DESC DO END ESCAPE EXPAND FETCH FOR ISNULL LIMIT LOGGING MINUS NATURAL \
     NOTNULL OFFSET OVER OVERLAPS PIVOT RESET ROWS SAMPLE SET UNPIVOT USING";
 
 /// The feature that this token starts, if it is one that rowhash does not run.
@@ -31,7 +31,7 @@ pub fn unsupported(token: Token) -> Option<&'static str> {
         ("COLLATE", "COLLATE"),
         ("DEFAULT", "DEFAULT in this place"),
         ("EXPAND", "EXPAND ON"),
-        ("INTO", "SELECT INTO"),
+        ("INTO", "SELECT INTO outside a procedure"),
         ("PIVOT", "PIVOT"),
         ("RETURNING", "RETURNING"),
         ("UNPIVOT", "UNPIVOT"),

@@ -14,6 +14,7 @@ mod map;
 mod object;
 mod password;
 mod primary;
+mod procedure;
 mod query;
 mod ranges;
 mod rights;
@@ -89,6 +90,8 @@ struct Parser<'a> {
     exact: bool,
     /// Whether this is the body of a macro.
     is_in_macro: bool,
+    /// Set in the body of a procedure.
+    routine: Option<Box<procedure::Routine>>,
 }
 
 impl<'a> Parser<'a> {
@@ -105,6 +108,7 @@ impl<'a> Parser<'a> {
             parameters,
             exact: false,
             is_in_macro: false,
+            routine: None,
         }
     }
 

@@ -12,8 +12,12 @@ use crate::ast::{
 };
 use crate::lexer::{Kind, Lexer, Token};
 
-pub(super) const KINDS: &[(&str, ObjectKind)] =
-    &[("TABLE", ObjectKind::Table), ("VIEW", ObjectKind::View), ("MACRO", ObjectKind::Macro)];
+pub(super) const KINDS: &[(&str, ObjectKind)] = &[
+    ("TABLE", ObjectKind::Table),
+    ("VIEW", ObjectKind::View),
+    ("MACRO", ObjectKind::Macro),
+    ("PROCEDURE", ObjectKind::Procedure),
+];
 const PARAMETERS_MAX: usize = 2048;
 const COMMENT_CHARACTERS_MAX: usize = 255;
 
@@ -44,6 +48,9 @@ impl Parser<'_> {
         } else if verb.is("CM") || !is_recursive && self.eat("MACRO") {
             let name = self.table_name()?;
             Ok(Definition::Macro { name, definition: self.macro_definition(verb)?, replace })
+        } else if !is_recursive && self.eat("PROCEDURE") {
+            let name = self.table_name()?;
+            Ok(Definition::Procedure { name, definition: self.procedure(verb)?.into(), replace })
         } else {
             self.refuse_object(&format!("{} ", verb.text.to_uppercase()))?;
             Err(self.unexpected(if replace { "VIEW or MACRO" } else { "TABLE, VIEW, MACRO or DATABASE" }))
@@ -70,12 +77,13 @@ impl Parser<'_> {
     }
 
     /// From `first` to here. It is kept, so it cannot rest on the request's parameters.
-    fn definition_text(&self, first: Token) -> Result<String> {
+    pub(super) fn definition_text(&self, first: Token) -> Result<String> {
         let text = &self.request[first.offset..self.consumed];
         if Lexer::new(text).any(|token| token.is_parameter()) {
-            return Err(first
-                .at
-                .error(Code::Syntax, "a view, a macro or USING cannot hold a ? or $n parameter"));
+            return Err(first.at.error(
+                Code::Syntax,
+                "a view, a macro, a procedure or USING cannot hold a ? or $n parameter",
+            ));
         }
         Ok(text.into())
     }

@@ -37,6 +37,9 @@ impl Parser<'_> {
             _ if self.sees_text_literal() => self.text_literal(),
             Kind::QuotedName => self.column(),
             Kind::Word => self.word(pending),
+            _ if self.routine.is_some() && self.sees(":") && self.peek(2).is(".") => {
+                self.expect(":").and_then(|()| self.column())
+            }
             _ if self.sees(":") => self.expect(":").and_then(|()| self.any_name()).map(ExprKind::Variable),
             _ if self.sees_subquery() => self.subquery().map(ExprKind::Subquery),
             _ if self.sees("(") => {

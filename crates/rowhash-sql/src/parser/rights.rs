@@ -7,7 +7,7 @@ use rowhash_core::{Code, Result};
 
 use super::Parser;
 use super::object::KINDS;
-use crate::ast::{Definition, Grant, Granted, Grantee, Privilege, Statement, Subject};
+use crate::ast::{Definition, Grant, Granted, Grantee, ObjectKind, Privilege, Statement, Subject};
 use crate::lexer::Kind;
 
 /// Privileges, roles or grantees in one statement.
@@ -149,6 +149,10 @@ impl Parser<'_> {
             };
         }
         let on = if all_but || self.sees("ON") { Some(self.granted_on()?) } else { None };
+        if matches!(on, Some(Subject::Object(Some(ObjectKind::Procedure), _))) {
+            let bare = listed.iter_mut().filter(|privilege| privilege.rights == Rights::EXECUTE);
+            bare.for_each(|privilege| privilege.rights = Rights::EXECUTE_PROCEDURE);
+        }
         Ok(Granted::Privileges { all_but, listed, on })
     }
 

@@ -9,12 +9,12 @@ use crate::ast::Statement;
 use crate::lexer::{Kind, Token};
 
 /// The first words of the statements that rowhash does not run.
-const UNSUPPORTED_STATEMENTS: &str = "CALL CHECKPOINT DUMP FLUSH GET GIVE INITIATE LOGGING RELEASE \
+const UNSUPPORTED_STATEMENTS: &str = "CHECKPOINT DUMP FLUSH GET GIVE INITIATE LOGGING RELEASE \
     RESTART SAVEPOINT";
 
 /// What Teradata can define and rowhash cannot.
 const UNSUPPORTED_OBJECTS: &str = "AUTHORIZATION CAST CONSTRAINT FOREIGN FUNCTION GLOP MAP METHOD \
-    ORDERING PROCEDURE PROFILE ROLE SPECIFIC TRANSFORM TRIGGER TYPE ZONE";
+    ORDERING PROFILE ROLE SPECIFIC TRANSFORM TRIGGER TYPE ZONE";
 const UNSUPPORTED_LONGER_OBJECTS: [&str; 4] = ["ERROR TABLE", "HASH INDEX", "JOIN INDEX", "QUERY LOGGING"];
 
 /// How the qualifier of a statement on temporal tables starts.
@@ -69,12 +69,14 @@ impl Parser<'_> {
             Ok(control)
         } else if self.eat_any("EXEC EXECUTE") {
             self.execute().map(Statement::Execute)
+        } else if self.eat("CALL") {
+            self.procedure_call().map(Statement::Call)
         } else {
             self.with_locking()
         }
     }
 
-    fn with_locking(&mut self) -> Result<Statement> {
+    pub(super) fn with_locking(&mut self) -> Result<Statement> {
         let modifiers = self.modifiers()?;
         if modifiers.is_empty() {
             return self.plain_statement();
@@ -112,8 +114,8 @@ impl Parser<'_> {
             self.describe().map(Statement::Describe)
         } else if self.eat("MODIFY") {
             Err(self.unsupported_after("MODIFY "))
-        } else if self.token.is_any("EXEC EXECUTE") {
-            Err(self.token.at.unsupported("EXEC after EXPLAIN or LOCKING"))
+        } else if self.token.is_any("CALL EXEC EXECUTE") {
+            Err(self.token.at.unsupported("CALL or EXEC after EXPLAIN or LOCKING"))
         } else if self.token.is_any("GRANT REVOKE") {
             Err(self.token.at.unsupported("GRANT or REVOKE after EXPLAIN or LOCKING"))
         } else if self.token.is_any(UNSUPPORTED_STATEMENTS) {
@@ -145,6 +147,9 @@ impl Parser<'_> {
 
     pub(super) fn expect_table(&mut self, verb: &str) -> Result<()> {
         self.refuse_object(verb)?;
+        if self.sees("PROCEDURE") {
+            return Err(self.unsupported_after(verb));
+        }
         self.expect("TABLE")
     }
 }

@@ -14,7 +14,7 @@ impl Transaction {
     #[cold]
     pub fn discreet(&self, error: Error, action: &Action) -> Error {
         let catalog = self.catalog();
-        let access = Access::of_session(&catalog);
+        let access = Access::of_all_present(&catalog);
         let (table, database) = match action {
             _ if access.is_exempt() => return error,
             Action::Modify(modify) => (Some(&modify.table), &*modify.table.database),

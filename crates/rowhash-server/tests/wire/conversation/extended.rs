@@ -140,6 +140,38 @@ fn a_statement_whose_columns_have_changed_must_be_prepared_again() {
 }
 
 #[test]
+fn a_call_gives_its_parameters_or_its_result_set() {
+    let (_served, mut raw) = with_table();
+    raw.does("CREATE PROCEDURE twice (x INTEGER, OUT y INTEGER) BEGIN SET y = x; SET y = y * 2; END");
+    raw.does(
+        "CREATE PROCEDURE written () DYNAMIC RESULT SETS 1 BEGIN
+            DECLARE c CURSOR WITH RETURN ONLY FOR SEL k FROM t WHERE k = 1; OPEN c; END;
+         CREATE PROCEDURE chosen (q VARCHAR(50)) DYNAMIC RESULT SETS 1 BEGIN
+            DECLARE c CURSOR WITH RETURN ONLY FOR s; IF q <> '' THEN PREPARE s FROM q; OPEN c; END IF; END;
+         CREATE PROCEDURE both_ (OUT n INTEGER) DYNAMIC RESULT SETS 1 BEGIN
+            DECLARE c CURSOR WITH RETURN ONLY FOR SEL 7 AS a; DEL t WHERE k = 1; SET n = ACTIVITY_COUNT; OPEN c; END",
+    );
+    let call = |sql, values| [parse("", sql, &[]), bind("", "", values), describe("P"), execute("", 0)];
+    raw.hears(&call("CALL twice ($1, $2)", &["4", "0"]), "1 2 T(y) D(8) C(CALL) Z(I)");
+    raw.hears(&[parse("w", "CALL written ()", &[]), describe("Sw")], "1 t() T(k) Z(I)");
+    raw.hears(&[bind("", "w", &[]), execute("", 0)], "2 D(1) C(CALL) Z(I)");
+    raw.hears(&call("CALL chosen ($1)", &["SEL 5 AS five"]), "1 2 T(five) D(5) C(CALL) Z(I)");
+    raw.hears(&call("CALL chosen ($1)", &[""]), "1 2 n C(CALL) Z(I)");
+    // It is refused before it has changed anything.
+    raw.hears(&call("CALL both_ (n)", &[]), "E(0A000) Z(I)");
+    raw.says("CALL both_ (n)", "T(n) D(1) C(CALL) T(a) D(7) C(CALL) Z(I)");
+}
+
+#[test]
+fn a_call_commits_nothing_of_a_drivers_transaction() {
+    let (_served, mut raw) = with_table();
+    raw.does("CREATE PROCEDURE p () BEGIN BT; DEL t; ET; COMMIT; END");
+    raw.says("BEGIN; CALL p ()", "C(BEGIN) C(CALL) Z(T)");
+    raw.says("ROLLBACK", "C(ROLLBACK) Z(I)");
+    raw.says(COUNT, &counted(3, 'I'));
+}
+
+#[test]
 fn execute_loses_no_result_of_a_macro() {
     let (_served, mut raw) = with_table();
     raw.does(

@@ -43,7 +43,9 @@ impl Parser<'_> {
 
     /// Takes one more clause, if one comes next.
     fn select_clause(&mut self, select: &mut Select, order_by: &mut Vec<OrderItem>) -> Result<bool> {
-        if select.from.is_empty() && self.eat("FROM") {
+        if self.select_into()? {
+            return Ok(true);
+        } else if select.from.is_empty() && self.eat("FROM") {
             select.from = self.from()?;
         } else if select.group_by.is_empty() && self.eat("GROUP") {
             self.expect("BY")?;
