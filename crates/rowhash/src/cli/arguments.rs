@@ -16,6 +16,7 @@ use super::serve::Serve;
 
 const EXAMPLES: &str = "\
 Examples:
+  rowhash sales                               The shell, on the database in ./sales
   rowhash demo                                Load generated data and explain some queries
   rowhash load sales orders orders.csv        Load a file into a table of the database in ./sales
   rowhash serve sales                         Serve it to psql and other clients on 127.0.0.1:5433
@@ -23,9 +24,16 @@ Examples:
   rowhash sales --format csv < report.sql > report.csv
   rowhash postgresql://ann@host/sales         The shell on a server; load takes such a URL too";
 
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  rowhash completions bash > ~/.local/share/bash-completion/completions/rowhash
+  rowhash completions zsh > ~/.zfunc/_rowhash
+  rowhash completions fish > ~/.config/fish/completions/rowhash.fish";
+
 /// A shared-nothing SQL warehouse that works as Teradata does.
 ///
-/// Runs the SQL of each -c and -f in order. With neither, it reads standard input.
+/// Runs the SQL of each -c and -f in order. With neither, it reads standard input, which at a terminal
+/// is an interactive shell.
 #[derive(Parser)]
 #[command(name = "rowhash", version, after_help = EXAMPLES)]
 #[command(override_usage = "rowhash [DIR | URL] [OPTIONS]\n       rowhash <COMMAND>")]
@@ -86,6 +94,9 @@ pub enum Command {
     Backup(Folder),
     /// Restore a backup into a new or empty database, with any AMP count
     Restore(Folder),
+    /// Print the script with which a shell completes rowhash's commands and options
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
     // Taken for a DIR, one of these names would quietly make a database.
     #[command(name = "advise", aliases = ["bteq", "fastload"], hide = true)]
     #[command(disable_help_flag = true)]
@@ -151,6 +162,12 @@ impl Arguments {
         }
         arguments.find_server(&matches).unwrap_or_else(|message| refuse(&message));
         arguments
+    }
+
+    pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "rowhash", &mut script);
+        script
     }
 
     /// A URL that is mistyped, or in the wrong place, must be neither made a directory nor quoted.

@@ -9,6 +9,7 @@ mod check;
 mod connect;
 mod demo;
 mod output;
+mod screen;
 mod serve;
 mod shell;
 
@@ -68,6 +69,7 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
         Some(Command::Backup(folder)) => folder.back_up(arguments.server.as_ref(), &options),
         Some(Command::Restore(folder)) => folder.restore(arguments.server.as_ref(), &options),
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
+        Some(Command::Completions { shell }) => print(|out| out.write_all(&Arguments::completions(*shell))),
         Some(Command::Reserved { .. }) => unreachable!("the command line refuses reserved names"),
     }
 }

@@ -3,13 +3,16 @@
 //! Invariant: a value is never taken for part of the format. CSV and JSON give back exactly what was
 //! stored; a table and Markdown show control characters as escapes.
 
+mod table;
+
 use std::collections::HashSet;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
 use rowhash::text::plain;
 use rowhash::{DataType, ResultSet, Values, Vector};
-use unicode_width::UnicodeWidthStr;
+
+use super::screen::Screen;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Format {
@@ -30,7 +33,7 @@ impl Format {
             Self::Table if matches!(&*result.columns, [(title, of)] if title == "Request Text" && of.is_text()) => {
                 definition(out, result)
             }
-            Self::Table => table(out, result),
+            Self::Table => table::write(out, result, Screen::of(io::stdout())),
             Self::Csv => csv(out, result),
             Self::Json => json(out, result),
             Self::Markdown => markdown(out, result),
@@ -170,48 +173,6 @@ fn definition(out: &mut dyn Write, result: &ResultSet) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Prints every value twice, the first time to measure it, and so holds no more than a line.
-fn table(out: &mut dyn Write, result: &ResultSet) -> io::Result<()> {
-    let width =
-        |text: &[u8]| if text.is_ascii() { text.len() } else { String::from_utf8_lossy(text).width() };
-    let titles: Vec<_> = result.columns.iter().map(|(title, _)| Format::Table.title(title)).collect();
-    let mut widths: Vec<usize> = titles.iter().map(|title| width(title).max(1)).collect();
-    let mut line = Vec::new();
-    for (chunk, row) in rows_of(result) {
-        for ((vector, (_, data_type)), widest) in chunk.iter().zip(&*result.columns).zip(&mut widths) {
-            line.clear();
-            Format::Table.value(&mut line, vector, row, *data_type);
-            *widest = width(&line).max(*widest);
-        }
-    }
-
-    let mut cell = Vec::new();
-    let mut write_line = |fill: &dyn Fn(&mut Vec<u8>, usize)| {
-        line.clear();
-        // Blanks are written only in front of a value, so that no line ends with padding.
-        let mut blanks = 0;
-        for (column, (_, data_type)) in result.columns.iter().enumerate() {
-            cell.clear();
-            fill(&mut cell, column);
-            let spare = widths[column] - width(&cell);
-            let (before, after) = if data_type.is_numeric() { (spare, 0) } else { (0, spare) };
-            blanks += before;
-            if !cell.is_empty() {
-                line.resize(line.len() + std::mem::take(&mut blanks), b' ');
-                line.extend_from_slice(&cell);
-            }
-            blanks += after + 2;
-        }
-        line.push(b'\n');
-        out.write_all(&line)
-    };
-    write_line(&|cell, column| cell.extend_from_slice(&titles[column]))?;
-    write_line(&|cell, column| cell.resize(widths[column], b'-'))?;
-    rows_of(result).try_for_each(|(chunk, row)| {
-        write_line(&|cell, column| Format::Table.value(cell, &chunk[column], row, result.columns[column].1))
-    })
 }
 
 /// Escapes the characters that would move a terminal's cursor, or reverse the text after them.

@@ -1,18 +1,26 @@
 //! Runs scripts a statement at a time, each as soon as its semicolon has been read.
 //!
-//! The first error ends a script. At a terminal it ends only that line's statements.
+//! The first error ends a script. At a terminal there is a [`conversation`] instead.
+
+mod completion;
+mod conversation;
+mod editor;
+mod excerpt;
+mod names;
+mod progress;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Write};
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
 use std::path::Path;
 use std::time::Instant;
 
-use rowhash::{Activity, Code, Error, Outcome, Remote, Result, Session};
+use rowhash::{Code, Error, Outcome, Remote, Result, Session};
+use rowhash_core::interrupt::Cause;
 use rowhash_sql::{REQUEST_BYTES_MAX, ScriptStatement, split};
 
 use super::arguments::Script;
 use super::output::Format;
-use super::{Stop, changed, note, print, rows};
+use super::{Stop, changed, note, print};
 
 /// An unfinished statement this long is looked at again only when it has doubled or the next read
 /// may have to wait, however many of its lines hold a quoted semicolon.
@@ -76,6 +84,9 @@ impl Source {
     }
 }
 
+/// Cancels the running request, from another thread. It does not wait.
+pub type Canceller = Box<dyn Fn() + Send>;
+
 /// What the shell needs of a session, here or on a server.
 pub trait Requests {
     fn execute(&mut self, request: &str) -> Result<Vec<Outcome>>;
@@ -83,6 +94,11 @@ pub trait Requests {
     fn in_transaction(&self) -> bool;
 
     fn is_closed(&self) -> bool;
+
+    fn canceller(&self) -> Canceller;
+
+    /// Must follow a request that may have been cancelled.
+    fn forget_cancel(&self) {}
 }
 
 impl Requests for Session {
@@ -97,6 +113,15 @@ impl Requests for Session {
     fn is_closed(&self) -> bool {
         self.interrupt().check().is_err()
     }
+
+    fn canceller(&self) -> Canceller {
+        let interrupt = self.interrupt().clone();
+        Box::new(move || interrupt.raise(Cause::Cancelled))
+    }
+
+    fn forget_cancel(&self) {
+        self.interrupt().clear();
+    }
 }
 
 impl Requests for Remote {
@@ -110,6 +135,10 @@ impl Requests for Remote {
 
     fn is_closed(&self) -> bool {
         self.is_closed()
+    }
+
+    fn canceller(&self) -> Canceller {
+        Box::new(self.canceller())
     }
 }
 
@@ -126,8 +155,9 @@ impl Shell {
     }
 
     pub fn run(mut self, sources: Vec<Source>) -> Result<(), Stop> {
-        let run =
-            |source: Source| if source.is_terminal { self.converse(source) } else { self.run_script(source) };
+        let run = |source: Source| {
+            if source.is_terminal { conversation::converse(&mut self) } else { self.run_script(source) }
+        };
         let outcome = sources.into_iter().try_for_each(run);
         if !self.session.in_transaction() {
             return outcome;
@@ -165,42 +195,6 @@ impl Shell {
         }
     }
 
-    fn converse(&mut self, mut source: Source) -> Result<(), Stop> {
-        note(concat!(
-            "rowhash ",
-            env!("CARGO_PKG_VERSION"),
-            ". End each statement with a semicolon. Ctrl-D leaves."
-        ));
-        let mut pending = Pending { text: String::new(), line: 1 };
-        loop {
-            let is_fresh = pending.text.is_empty();
-            pending.line = 1;
-            let _ = io::stderr().write_all(match (is_fresh, self.session.in_transaction()) {
-                (true, false) => b"rowhash> ",
-                (true, true) => b"rowhash* ",
-                (false, _) => b"      -> ",
-            });
-            let has_ended = !source.read_line(&mut pending.text, 1)?;
-            let word = pending.text.trim().trim_matches(['.', ';']).to_ascii_lowercase();
-            if is_fresh && ["quit", "exit", "\\q"].contains(&word.as_str()) {
-                return Ok(());
-            }
-            if has_ended {
-                note("");
-            }
-            match self.run_pending(&source, &mut pending, has_ended) {
-                Err(Stop::Failed(error)) if !self.session.is_closed() => {
-                    note(error);
-                    pending.text.clear();
-                }
-                other => other?,
-            }
-            if has_ended {
-                return Ok(());
-            }
-        }
-    }
-
     /// Runs the finished statements, and leaves an unfinished one pending unless the input has ended.
     fn run_pending(&mut self, source: &Source, pending: &mut Pending, has_ended: bool) -> Result<(), Stop> {
         let mut script = split(&pending.text);
@@ -211,10 +205,13 @@ impl Shell {
         let unfinished = script.statements.pop_if(waits);
         for statement in &script.statements {
             let start = Instant::now();
-            let locate =
-                |error| source.locate(error, pending.line_of(statement), pending.indent_of(statement));
+            let locate = |error| {
+                let error =
+                    if io::stderr().is_terminal() { excerpt::added(error, statement.text) } else { error };
+                source.locate(error, pending.line_of(statement), pending.indent_of(statement))
+            };
             for outcome in self.session.execute(statement.text).map_err(locate)? {
-                self.report(&outcome, source.is_terminal)?;
+                self.report(&outcome)?;
             }
             if self.timer {
                 note(format_args!("Time: {:.3} ms", start.elapsed().as_secs_f64() * 1000.0));
@@ -231,25 +228,13 @@ impl Shell {
         Ok(())
     }
 
-    fn report(&mut self, outcome: &Outcome, is_terminal: bool) -> Result<(), Stop> {
-        let message = match outcome {
+    fn report(&mut self, outcome: &Outcome) -> Result<(), Stop> {
+        match outcome {
             Outcome::Rows(result) => {
-                let follows = std::mem::replace(&mut self.has_printed, true) && !is_terminal;
+                let follows = std::mem::replace(&mut self.has_printed, true);
                 print(|out| self.format.write(out, result, follows))?;
-                format!("({})", rows(result.len() as u64))
             }
-            Outcome::Done(Activity::Committed) => "Committed.".to_owned(),
-            Outcome::Done(Activity::RolledBack) => "Rolled back.".to_owned(),
-            Outcome::Done(activity) => {
-                if let Some(count) = changed(*activity) {
-                    note(count);
-                    return Ok(());
-                }
-                "Done.".to_owned()
-            }
-        };
-        if is_terminal {
-            note(message);
+            Outcome::Done(activity) => changed(*activity).into_iter().for_each(note),
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use std::task::{Context, Poll, ready};
 
 use postgres::config::{SslMode, SslNegotiation};
 use postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
-use postgres::{Client, Config, Socket};
+use postgres::{CancelToken, Client, Config, Socket};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -24,6 +24,10 @@ pub fn connect(config: &mut Config, tls: Option<MakeRustlsConnect>) -> Result<Cl
     // A direct negotiation goes to the connector without asking the server for TLS.
     let negotiation = if tls.is_some() { SslNegotiation::Postgres } else { SslNegotiation::Direct };
     config.ssl_mode(SslMode::Require).ssl_negotiation(negotiation).connect(Connector(tls))
+}
+
+pub fn cancel(token: &CancelToken, tls: Option<MakeRustlsConnect>) -> Result<(), postgres::Error> {
+    token.cancel_query(Connector(tls))
 }
 
 struct Connector<T>(Option<T>);

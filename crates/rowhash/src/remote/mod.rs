@@ -19,6 +19,7 @@ pub use self::url::Url;
 /// Dropping it rolls back a transaction that is still open.
 pub struct Remote {
     client: Client,
+    tls: Option<MakeRustlsConnect>,
     in_transaction: bool,
     /// The text of the server's latest notice.
     notice: Arc<Mutex<String>>,
@@ -36,8 +37,8 @@ impl Remote {
         config.options(native::OPTION).notice_callback(move |notice| {
             *latest.lock().expect("nothing panics with it") = notice.message().into();
         });
-        let client = log_on(url, config, tls)?;
-        let mut remote = Self { client, in_transaction: false, notice };
+        let client = log_on(url, config, tls.clone())?;
+        let mut remote = Self { client, tls, in_transaction: false, notice };
         match remote.ask(native::STATUS) {
             Err(error) if !remote.is_closed() && error.code() != Code::Disconnected => {
                 let version = env!("CARGO_PKG_VERSION");
@@ -62,6 +63,15 @@ impl Remote {
     /// As [`rowhash_engine::Session::in_transaction`].
     pub fn in_transaction(&self) -> bool {
         self.in_transaction
+    }
+
+    /// A function that asks the server to cancel the running request. Any thread may call it, and it does not wait.
+    pub fn canceller(&self) -> impl Fn() + Send + use<> {
+        let (token, tls) = (self.client.cancel_token(), self.tls.clone());
+        move || {
+            let (token, tls) = (token.clone(), tls.clone());
+            std::thread::spawn(move || guard::cancel(&token, tls));
+        }
     }
 
     /// Whether the connection has ended, so that no request can succeed.

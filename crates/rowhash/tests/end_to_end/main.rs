@@ -7,6 +7,7 @@ mod demo;
 mod parquet;
 mod remote;
 mod serve;
+mod terminal;
 mod tpch;
 mod transactions;
 mod types;
