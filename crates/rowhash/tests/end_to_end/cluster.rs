@@ -6,6 +6,7 @@ mod faults;
 mod maps;
 mod membership;
 mod moving;
+mod procedures;
 mod queries;
 mod scripts;
 pub mod support;
