@@ -141,6 +141,9 @@ fn check_new(table: &TableDef) -> Result<()> {
         let message = "only CREATE TABLE makes secondary indexes, foreign keys and identity columns";
         return refuse(Code::BadInput, message.into());
     }
+    if !table.partitioning.is_empty() || table.clustering.is_some() {
+        return refuse(Code::BadInput, "only CREATE TABLE makes partitions and bands".into());
+    }
     let mut names = [name].into_iter().chain(columns.iter().map(|column| &column.name));
     if let Some(bad) = names.find(|name| name.trim().is_empty() || name.chars().count() > NAME_CHARACTERS_MAX)
     {

@@ -5,7 +5,6 @@ mod random;
 use std::collections::BTreeSet;
 
 use rowhash_amp::SegmentId;
-use rowhash_core::{Clustering, DataType, TableKind};
 use rowhash_engine::{Database, Options, Session};
 
 use crate::plans::{analyze, assert_says};
@@ -63,6 +62,15 @@ fn a_scan_reads_only_the_partitions_that_its_conditions_and_joins_reach() {
             reading(&mut session, &format!("SELECT SUM(amount) FROM sale WHERE {condition}"));
         assert_says(&text, &[phrase, "all-AMPs"]);
         assert_eq!((rows, amps), (months * MONTH_ROWS, if months > 0 { AMPS } else { 0 }), "{condition}");
+    }
+
+    let latest = "SELECT SUM(amount) FROM sale WHERE sold = (SELECT MAX(d) FROM days)";
+    assert_eq!(reading(&mut session, latest).1, MONTH_ROWS);
+    let mut prepared =
+        session.prepare("EXPLAIN ANALYZE SELECT SUM(amount) FROM sale WHERE sold >= ?").unwrap();
+    for (day, months) in [("2024-07-01", 1), ("2024-05-31", 3)] {
+        let profile = session.query(&mut prepared, &[day.into()]).unwrap().profile.unwrap();
+        assert_eq!(profile.steps[0].rows_read, months * MONTH_ROWS);
     }
 
     let join = "SELECT SUM(amount) FROM sale JOIN days ON sold = d WHERE m = 4";
@@ -156,15 +164,33 @@ fn many_small_partitions_share_their_files() {
 }
 
 #[test]
-fn an_equality_reads_one_band_of_a_table_in_value_or_hash_order() {
-    for clustering in [Clustering::Values(1), Clustering::Hash(vec![1])] {
-        let database = database(1, AMPLE_MEMORY);
-        let mut table = table(TableKind::Multiset, &[DataType::Integer; 2]);
-        table.clustering = Some(clustering);
-        load(&database, &table, &Vec::from_iter((0..140_000).map(|n| vec![int(n), int(n % 50_000)])))
-            .unwrap();
-        let (mut session, select) = (database.session(), "SELECT c0 FROM t WHERE c1 = 7 ORDER BY 1");
-        assert_eq!(query(&mut session, select), ["7", "50007", "100007"]);
-        assert!(reading(&mut session, select).1 < 50_000);
+fn a_condition_on_the_year_or_the_day_reaches_the_partitions_of_a_timestamp() {
+    let mut session = database(8, AMPLE_MEMORY).session();
+    let request = "CREATE TABLE t (k INTEGER, moment TIMESTAMP) PRIMARY INDEX (k) PARTITION BY RANGE_N(moment BETWEEN
+            TIMESTAMP '2020-01-01 00:00:00' AND TIMESTAMP '2023-12-31 23:59:59.999999' EACH INTERVAL '1' MONTH);
+        INSERT INTO t VALUES (1, '2020-12-31 23:59:59.999999'), (2, '2021-01-01 00:00:00'), (3, '2021-12-31 23:59:59.999999'),
+            (4, '2022-01-01 00:00:00')";
+    session.execute(request).unwrap();
+    for (condition, phrase, keys) in [
+        ("EXTRACT(YEAR FROM moment) = 2021", "from 12 partitions", "2 3"),
+        ("YEAR(moment) NOT IN (2021, 20000)", "from 36 partitions", "1 4"),
+        ("YEAR(moment) < 2021 OR YEAR(moment) < -5", "from 12 partitions", "1"),
+        ("CAST(moment AS DATE) IN ('2021-12-31', '2022-01-01')", "from 2 partitions", "3 4"),
+    ] {
+        let select = format!("SELECT k FROM t WHERE {condition} ORDER BY 1");
+        assert_says(&analyze(&mut session, &select).0, &[phrase]);
+        assert_eq!(query(&mut session, &select).join(" "), keys);
+    }
+}
+
+#[test]
+fn an_equality_reads_one_band_on_each_amp_of_an_index_in_value_or_hash_order() {
+    let (_database, mut session) = shop(AMPLE_MEMORY);
+    for order in ["VALUES", "HASH"] {
+        session.execute(&format!("CREATE INDEX own (amount) ORDER BY {order} (amount) ON sale")).unwrap();
+        let select = "SELECT COUNT(*) FROM sale WHERE amount = 7";
+        assert_eq!(query(&mut session, select), ["1200"]);
+        assert!(reading(&mut session, select).1 < ALL_ROWS / 2, "{order}");
+        session.execute("DROP INDEX own ON sale").unwrap();
     }
 }

@@ -5,8 +5,10 @@
 //!
 //! Invariant: a set has every value for which the outcome is possible, and perhaps others.
 
-use rowhash_core::{Collation, Layout, Value};
-use rowhash_expr::{Comparison, Expr, Op};
+use rowhash_core::calendar::{Civil, FIRST_DAY, LAST_DAY};
+use rowhash_core::{Collation, DataType, Layout, Value};
+use rowhash_expr::partition::MICROSECONDS_PER_DAY;
+use rowhash_expr::{Comparison, DateField, Expr, Function, Op};
 
 use super::set::{NULL, Set};
 use crate::walk::same_value;
@@ -84,7 +86,12 @@ impl<'a> Axis<'a> {
 
     pub fn outcomes(&self, condition: &Expr) -> Outcomes {
         let each = || condition.args.iter().map(|arg| self.outcomes(arg));
-        let tested = |holds: Set| {
+        let tested = |own: &Expr, holds: Set| {
+            let traced = |&(first, last): &(i128, i128)| {
+                let end = if last == i128::MAX { last } else { self.least(own, last + 1)? - 1 };
+                Some((self.least(own, first)?, end))
+            };
+            let holds = Set::from_iter(holds.ranges().iter().filter_map(traced));
             let fails = holds.complement().and(&Set::range(NULL + 1, i128::MAX));
             Outcomes { holds, fails, unknown: Set::of([NULL]) }
         };
@@ -98,27 +105,48 @@ impl<'a> Axis<'a> {
                 fails: Set::range(NULL + 1, i128::MAX),
                 unknown: Set::default(),
             },
-            (Op::InList(values), [own]) if self.is(own) => {
-                tested(Set::of(values.iter().map(|it| self.place(it))))
+            (Op::InList(values), [own]) if self.least(own, 0).is_some() => {
+                tested(own, Set::of(values.iter().map(|it| self.place(it))))
             }
             (Op::Compare(_), _)
                 if let Some((own, comparison, value)) = comparison(condition)
-                    && self.is(own) =>
+                    && self.least(own, 0).is_some() =>
             {
                 if *value == Value::Null {
                     return Outcomes { holds: Set::default(), fails: Set::default(), unknown: Set::all() };
                 }
                 let (at, least, greatest) = (self.place(value), NULL + 1, i128::MAX);
-                tested(match comparison {
-                    Comparison::Eq => Set::range(at, at),
-                    Comparison::Ne => Set::from_iter([(least, at - 1), (at + 1, greatest)]),
-                    Comparison::Lt => Set::range(least, at - 1),
-                    Comparison::Le => Set::range(least, at),
-                    Comparison::Gt => Set::range(at + 1, greatest),
-                    Comparison::Ge => Set::range(at, greatest),
-                })
+                tested(
+                    own,
+                    match comparison {
+                        Comparison::Eq => Set::range(at, at),
+                        Comparison::Ne => Set::from_iter([(least, at - 1), (at + 1, greatest)]),
+                        Comparison::Lt => Set::range(least, at - 1),
+                        Comparison::Le => Set::range(least, at),
+                        Comparison::Gt => Set::range(at + 1, greatest),
+                        Comparison::Ge => Set::range(at, greatest),
+                    },
+                )
             }
             _ => Outcomes::any(),
+        }
+    }
+
+    /// The least value for which `other` is at least `place`, if that is the axis, or its day or its year.
+    fn least(&self, other: &Expr, place: i128) -> Option<i128> {
+        let (first, beyond) = (i128::from(FIRST_DAY), i128::from(LAST_DAY) + 1);
+        match (&other.op, &other.args[..], other.data_type) {
+            _ if self.is(other) => Some(place),
+            (Op::Call(Function::Extract(DateField::Year)), [date], _) if date.data_type == DataType::Date => {
+                let new_year = Civil { year: place.clamp(1, 9999) as i32, month: 1, day: 1 }.days()?;
+                self.least(date, if place > 9999 { beyond } else { new_year.into() })
+            }
+            (Op::Cast(_), [moment], DataType::Date)
+                if matches!(moment.data_type, DataType::Timestamp { zoned: false, .. }) =>
+            {
+                self.least(moment, place.clamp(first, beyond) * MICROSECONDS_PER_DAY)
+            }
+            _ => None,
         }
     }
 

@@ -2,9 +2,7 @@
 //!
 //! Invariant: each way of telling leaves out only partitions that cannot, so their answers are intersected.
 
-use std::rc::Rc;
-
-use rowhash_core::{Batch, ColumnId, Layout, TableDef, Value, Values, Vector, VectorBuilder};
+use rowhash_core::{Batch, ColumnId, DataType, Layout, TableDef, Value, Values, Vector, VectorBuilder};
 use rowhash_expr::partition::{self, Numbering};
 use rowhash_expr::{Evaluator, Expr, Function, Op};
 use serde::{Deserialize, Serialize};
@@ -43,8 +41,7 @@ impl<'a> Question<'a> {
     }
 
     pub fn column(self, position: usize) -> Expr {
-        let data_type =
-            self.table.columns.get(position).map_or(rowhash_core::DataType::BigInt, |it| it.data_type);
+        let data_type = self.table.columns.get(position).map_or(DataType::BigInt, |it| it.data_type);
         Expr::column(ColumnId(position as u32), data_type)
     }
 
@@ -160,7 +157,7 @@ impl Level {
             return Some(Set::default());
         }
         positions.into_iter().zip(columns).for_each(|(at, column)| batch.add(ColumnId(at as u32), column));
-        let numbers: Rc<Vector> = Evaluator::new(&self.number).evaluate(&mut batch).ok()?;
+        let numbers = Evaluator::new(&self.number).evaluate(&mut batch).ok()?;
         let Values::Int(values, _) = &numbers.values else { return None };
         Some(Set::of((0..values.len()).filter(|&row| !numbers.is_null(row)).map(|row| values[row].into())))
     }
