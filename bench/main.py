@@ -8,6 +8,7 @@ before and after 1,000 transactions. Both always load afresh, and ignore --engin
 `soak` keeps 500 connections busy, checks their answers and follows the server's memory.
 `cluster` times TPC-H on one node and on two, with a core each.
 `design` times secondary indexes, partitions, skewed joins and a join index, each against doing without.
+`files` times loads of CSV on rowhash and DuckDB, FastLoad and BTEQ, and starting up.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -31,6 +32,7 @@ import cluster
 import collisions
 import design
 import dml
+import files
 import refresh
 import soak
 import wire
@@ -41,7 +43,8 @@ from tpcds import Tpcds
 from workload import Tpch, build
 
 T = TypeVar("T")
-SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design"]
+SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design", "files"]
+ITEMS = {"design": [*design.ITEMS], "files": [*files.ITEMS]}
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -63,7 +66,7 @@ def options() -> argparse.Namespace:
     add("suite", nargs="?", choices=SUITES, default="tpch", help="default: tpch")
     add("folder", nargs="?", type=Path, metavar="FOLDER", help="the queries for tpcds")
     add("--millions", nargs="+", type=int, default=[40, 80, 120, 160], metavar="N", help="for collisions")
-    add("--items", nargs="+", choices=design.ITEMS, default=[*design.ITEMS], help="for design (default: all)")
+    add("--items", nargs="+", metavar="ITEM", help=f"default: all of the suite's, from {ITEMS}")
     add("--scale", type=float, default=1, help="scale factor (default: 1)")
     add("--seed", type=int, default=1, help="picks the parameters; 0 gives the validation ones (default: 1)")
     add("--engines", nargs="+", choices=NAMES, default=NAMES, help="the engines to run (default: all)")
@@ -78,6 +81,10 @@ def options() -> argparse.Namespace:
         parser.error("--runs and --scale must be above 0, and --seed at least 0")
     if (chosen.suite == "tpcds") != (chosen.folder is not None):
         parser.error("tpcds, and only tpcds, takes the folder of its queries")
+    known = ITEMS.get(chosen.suite, [])
+    if not set(chosen.items or []) <= set(known):
+        parser.error(f"the items of {chosen.suite} are: {', '.join(known) or 'none'}")
+    chosen.items = chosen.items or known
     return chosen
 
 
@@ -165,7 +172,8 @@ def main() -> int:
     if not known or not set(chosen.queries or []) <= set(known):
         sys.exit(f"{workload.name} has {len(known)} queries here, and not all that are asked for.")
     queries = {number: known[number] for number in chosen.queries or known}
-    workload.generate()
+    if chosen.suite != "files" or "start" in chosen.items:
+        workload.generate()
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: chosen.threads])
     if chosen.suite == "wire":
@@ -176,6 +184,10 @@ def main() -> int:
         return cluster.main(workload, queries, expected, chosen.amps, chosen.runs)
     if chosen.suite == "design":
         return design.main(rowhash, chosen.items, chosen.runs)
+    if chosen.suite == "files":
+        for engine in [rowhash, duckdb] if "start" in chosen.items else []:
+            _ = (chosen.reuse and recall(engine)) or load(engine)
+        return files.main(rowhash, duckdb, chosen.items, chosen.runs)
     if chosen.suite == "dml":
         return dml.main(rowhash, duckdb, chosen.runs)
     if chosen.suite == "refresh":

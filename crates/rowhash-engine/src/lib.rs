@@ -51,7 +51,7 @@ pub use check::Checked;
 pub use cursor::{Cursor, Reply};
 pub use database::{Database, Options, catch_panic};
 pub use estimates::Survey;
-pub use load::{Load, Loaded};
+pub use load::{Load, Loaded, RowRules};
 pub use monitor::{Client, State};
 pub use outcome::{Activity, Outcome, ResultSet};
 pub use prepared::{Date, Decimal, FromValue, Parameter, Prepared, Row};

@@ -122,6 +122,27 @@ impl<'a> Load<'a> {
     }
 }
 
+/// NOT NULL, CHECK and partitioning, for a loader to try on rows before it appends them. They need no database.
+/// An identity column and a CHECK that reads the clock or the hash map are left to the load.
+pub struct RowRules(Constraints);
+
+impl RowRules {
+    pub fn of(table: &TableDef) -> Result<Self> {
+        let mut table = table.clone();
+        let mut rules = rowhash_plan::checks(&table, None)?.into_iter();
+        table.checks.retain(|_| rules.next().is_some_and(|rule| !rule.needs_request));
+        for column in table.columns.iter_mut().filter(|column| column.identity.is_some()) {
+            (column.identity, column.nullable) = (None, true);
+        }
+        Constraints::of(&Arc::new(table), None).map(Self)
+    }
+
+    /// The error has the row at fault.
+    pub fn check(&self, columns: &[Vector]) -> Result<()> {
+        self.0.try_rows(columns)
+    }
+}
+
 /// Refuses a table that CREATE TABLE could not make, and that SQL might therefore be unable to use.
 fn check_new(table: &TableDef) -> Result<()> {
     let TableDef { name, columns, primary_index, .. } = table;

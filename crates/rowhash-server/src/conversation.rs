@@ -46,6 +46,8 @@ struct Conversation<'a> {
     database: &'a str,
     /// The client is rowhash's own shell, whose simple queries are not routed.
     is_native: bool,
+    /// The rows that it has yet to ask for.
+    paused: Option<rowhash_engine::Cursor>,
     /// The server started the session in exact mode.
     started_exact: bool,
     settings: Settings,
@@ -76,6 +78,7 @@ pub fn converse(
     let mut conversation = Conversation {
         database: startup.get("database").filter(|name| !name.is_empty()).map_or(user, String::as_str),
         is_native: native::is_asked(startup),
+        paused: None,
         started_exact: session.state().exact,
         settings: Settings::new(&session.state().database),
         wire,

@@ -2,7 +2,7 @@
 //!
 //! PostgreSQL's forms lose a time's zone, an interval's fields, a column's FORMAT and most of what a statement
 //! did. So a client that starts with [`OPTION`] gets the engine's own [`Part`]s, in Base64, as the rows of one
-//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from the two below,
+//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from those below,
 //! which start as no SQL can.
 //!
 //! Invariant: the client sends no parts, so the server has nothing more to distrust.
@@ -16,8 +16,8 @@ use pgwire::messages::PgWireBackendMessage as Message;
 use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
 use pgwire::messages::response::CommandComplete;
 use rowhash_core::vector::{BATCH_ROWS, Pool};
-use rowhash_core::{Code, ColumnDef, DataType, Error, Result, Rows, Value, Values, Vector};
-use rowhash_engine::{Activity, Outcome, Reply, ResultSet, Session};
+use rowhash_core::{Code, ColumnDef, DataType, Error, Result, Rows, TableDef, Value, Values, Vector};
+use rowhash_engine::{Activity, Cursor, Load, Outcome, Reply, ResultSet, Session};
 use serde::{Deserialize, Serialize};
 
 use crate::wire::Wire;
@@ -28,28 +28,60 @@ pub const OPTION: &str = concat!("-c rowhash.native=", env!("CARGO_PKG_VERSION")
 pub const STATUS: &str = "\u{1}status";
 /// Followed by a name, the request for a [`Target`]. It must come outside a transaction.
 pub const TARGET: &str = "\u{1}target ";
+/// In front of a request, it asks for a lone query's rows a page at a time.
+pub const PAGED: &str = "\u{1}paged ";
+/// The request for the next page. Any other request gives up the rest.
+pub const MORE: &str = "\u{1}more";
 
+const PAGE_BYTES: usize = 4 << 20;
 const TEXT_OID: u32 = 25;
 const ROW_BYTES_MAX: usize = 3 << 18;
 
 /// What a loader needs to know of a table.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
-    pub database: String,
-    pub name: String,
-    pub columns: Vec<ColumnDef>,
+    pub table: Box<TableDef>,
     /// For each column, its DEFAULT as of now, or else NULL.
     pub defaults: Vec<Value>,
-    /// Whether it can refuse a row whose values have the right types, by that row alone.
-    pub has_rules: bool,
 }
 
-/// The whole reply to a request.
+impl Target {
+    pub fn of(load: &Load) -> Result<Self> {
+        let table = Box::new(TableDef::clone(load.table()));
+        let default = |(position, column): (usize, &ColumnDef)| {
+            if column.default.is_some() { load.default(position) } else { Ok(Value::Null) }
+        };
+        Ok(Self { defaults: table.columns.iter().enumerate().map(default).collect::<Result<_>>()?, table })
+    }
+}
+
+/// A step of a request's replies.
+pub enum Piece {
+    /// A result begins. This has its columns and no rows.
+    Start(ResultSet),
+    /// At least one more row of that result.
+    Rows(Vec<Vector>),
+    Done(Activity),
+}
+
+impl Piece {
+    pub fn add_to(self, outcomes: &mut Vec<Outcome>) {
+        match (self, outcomes.last_mut()) {
+            (Self::Start(result), _) => outcomes.push(Outcome::Rows(result)),
+            (Self::Rows(chunk), Some(Outcome::Rows(result))) => result.chunks.push(chunk),
+            (Self::Rows(_), _) => {}
+            (Self::Done(activity), _) => outcomes.push(Outcome::Done(activity)),
+        }
+    }
+}
+
+/// The reply to a request, or a page of it.
 #[derive(Default)]
 pub struct Answer {
-    pub outcomes: Vec<Outcome>,
+    pub pieces: Vec<Piece>,
     pub target: Option<Target>,
     pub in_transaction: bool,
+    pub has_more: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +94,7 @@ enum Part {
     Target(Target),
     End {
         in_transaction: bool,
+        has_more: bool,
     },
 }
 
@@ -78,60 +111,73 @@ pub(crate) fn is_asked(startup: &BTreeMap<String, String>) -> bool {
     startup.get("options").is_some_and(|options| options == OPTION)
 }
 
-/// Runs `request` to its end. The caller sends any error, and then ReadyForQuery.
-pub(crate) fn answer(wire: &mut Wire, session: &mut Session, request: &str) -> Result<()> {
+/// Runs `request` to its end, or leaves the rest of its rows in `paused`. The caller sends any error, and then
+/// ReadyForQuery.
+pub(crate) fn answer(
+    wire: &mut Wire,
+    session: &mut Session,
+    paused: &mut Option<Cursor>,
+    request: &str,
+) -> Result<()> {
     let field = FieldDescription::new("part".into(), 0, 0, TEXT_OID, -1, -1, 0);
     wire.send(Message::RowDescription(RowDescription::new(vec![field])))?;
-    if let Some(table) = request.strip_prefix(TARGET) {
-        send(wire, &Part::Target(target(session, table)?))?;
+    if let Some(cursor) = paused.take().filter(|_| request == MORE) {
+        *paused = send_rows(wire, session, cursor, PAGE_BYTES)?;
+    } else if let Some(table) = request.strip_prefix(TARGET) {
+        // It starts a load and gives it up, so it takes the rights that a load does.
+        let target = Target::of(&session.load(table)?)?;
+        send(wire, &Part::Target(target))?;
     } else if request != STATUS {
-        let replies = session.start_text(request)?;
+        let paged = request.strip_prefix(PAGED);
+        let replies = session.start_text(paged.unwrap_or(request))?;
         session.release();
+        // Other statements must not commit before the rows are known to be sound.
+        let bytes_max = if paged.is_some() && replies.len() == 1 { PAGE_BYTES } else { usize::MAX };
         for reply in replies {
-            send_reply(wire, session, reply)?;
+            match reply {
+                Reply::Done(activity) => send(wire, &Part::Done(activity))?,
+                Reply::Rows(cursor) => {
+                    send(wire, &Part::Result(cursor.columns.to_vec(), cursor.formats.to_vec()))?;
+                    *paused = send_rows(wire, session, cursor, bytes_max)?;
+                }
+            }
         }
         session.finish()?;
     }
-    send(wire, &Part::End { in_transaction: session.in_transaction() })?;
+    send(wire, &Part::End { in_transaction: session.in_transaction(), has_more: paused.is_some() })?;
     wire.send(Message::CommandComplete(CommandComplete::new("SELECT".into())))
 }
 
-/// It starts a load and gives it up, so it takes the rights that a load does.
-fn target(session: &mut Session, name: &str) -> Result<Target> {
-    let load = session.load(name)?;
-    let table = load.table();
-    let has_not_null = table.columns.iter().any(|column| !column.nullable);
-    let default = |(position, column): (usize, &ColumnDef)| {
-        if column.default.is_some() { load.default(position) } else { Ok(Value::Null) }
-    };
-    Ok(Target {
-        database: table.database.clone(),
-        name: table.name.clone(),
-        columns: table.columns.clone(),
-        defaults: table.columns.iter().enumerate().map(default).collect::<Result<_>>()?,
-        has_rules: has_not_null || !table.checks.is_empty() || !table.partitioning.is_empty(),
-    })
-}
-
-fn send_reply(wire: &mut Wire, session: &mut Session, reply: Reply) -> Result<()> {
-    let mut cursor = match reply {
-        Reply::Done(activity) => return send(wire, &Part::Done(activity)),
-        Reply::Rows(cursor) => cursor,
-    };
-    send(wire, &Part::Result(cursor.columns.to_vec(), cursor.formats.to_vec()))?;
+/// Gives the cursor back if it stops at `bytes_max`.
+fn send_rows(
+    wire: &mut Wire,
+    session: &mut Session,
+    mut cursor: Cursor,
+    bytes_max: usize,
+) -> Result<Option<Cursor>> {
+    let mut bytes = 0;
     while let Some(chunk) = session.fetch(&mut cursor)? {
         let len = chunk[0].len();
         for start in (0..len).step_by(BATCH_ROWS) {
             let rows = Rows::Range(start as u32..len.min(start + BATCH_ROWS) as u32);
-            let columns = chunk.iter().map(|vector| pack(vector.take(&rows)));
-            send(wire, &Part::Chunk(columns.collect()))?;
+            let part = Part::Chunk(chunk.iter().map(|vector| pack(vector.take(&rows))).collect());
+            let part = postcard::to_stdvec(&part).expect("a Vec takes any bytes");
+            bytes += part.len();
+            send_bytes(wire, &part)?;
+        }
+        if bytes >= bytes_max {
+            return Ok(Some(cursor));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 fn send(wire: &mut Wire, part: &Part) -> Result<()> {
-    postcard::to_stdvec(part).expect("a Vec takes any bytes").chunks(ROW_BYTES_MAX).try_for_each(|piece| {
+    send_bytes(wire, &postcard::to_stdvec(part).expect("a Vec takes any bytes"))
+}
+
+fn send_bytes(wire: &mut Wire, part: &[u8]) -> Result<()> {
+    part.chunks(ROW_BYTES_MAX).try_for_each(|piece| {
         let (text, mut row) = (BASE64.encode(piece), BytesMut::new());
         row.put_u32(text.len() as u32);
         row.put_slice(text.as_bytes());
@@ -181,20 +227,21 @@ pub fn read(rows: impl Iterator<Item = impl AsRef<str>>) -> Result<Answer> {
     loop {
         let part;
         (part, rest) = postcard::take_from_bytes(rest).map_err(|_| unreadable())?;
-        match (part, answer.outcomes.last_mut()) {
-            (Part::Result(columns, formats), _) => answer.outcomes.push(Outcome::Rows(ResultSet {
+        match part {
+            Part::Result(columns, formats) => answer.pieces.push(Piece::Start(ResultSet {
                 columns: columns.into(),
                 formats: formats.into(),
                 chunks: Vec::new(),
                 profile: None,
             })),
-            (Part::Chunk(columns), Some(Outcome::Rows(result))) => {
-                result.chunks.push(columns.into_iter().map(unpack).collect());
+            Part::Chunk(columns) => {
+                answer.pieces.push(Piece::Rows(columns.into_iter().map(unpack).collect()))
             }
-            (Part::Chunk(_), _) => return Err(unreadable()),
-            (Part::Done(activity), _) => answer.outcomes.push(Outcome::Done(activity)),
-            (Part::Target(target), _) => answer.target = Some(target),
-            (Part::End { in_transaction }, _) => return Ok(Answer { in_transaction, ..answer }),
+            Part::Done(activity) => answer.pieces.push(Piece::Done(activity)),
+            Part::Target(target) => answer.target = Some(target),
+            Part::End { in_transaction, has_more } => {
+                return Ok(Answer { in_transaction, has_more, ..answer });
+            }
         }
     }
 }

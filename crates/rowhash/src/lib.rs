@@ -6,7 +6,8 @@
 //! | Run SQL | A [`Session`] for each thread, and [`Session::execute`] |
 //! | Give it values | [`Session::prepare`], then [`Session::run`] or [`Session::query`] with [`params!`] |
 //! | Read a result | [`ResultSet::iter`] for rows, or [`ResultSet::to_arrow`] for batches |
-//! | Add many rows | [`load_batches`] for Arrow, or [`load_files`] for CSV and Parquet |
+//! | Add many rows | [`load_batches`] for Arrow, or [`load_files`] for CSV, JSON and Parquet |
+//! | Write a result to a file | [`export::Export`] |
 //! | Use a server instead | [`Remote::connect`] |
 //!
 //! ```
@@ -52,12 +53,15 @@
 //! # Ok::<(), rowhash::Error>(())
 //! ```
 
-mod load;
+mod connection;
+pub mod export;
+pub mod load;
 mod remote;
 #[doc(hidden)]
 pub mod text;
 pub mod tpch;
 
+pub use connection::{Append, Connection, Piece, Target};
 pub use load::{LoadOptions, LoadReport, load_batches, load_files};
 pub use remote::{Remote, Url};
 pub use rowhash_core::{BucketBits, Code, DataType, Error, Result, TableDef, Value, Values, Vector};

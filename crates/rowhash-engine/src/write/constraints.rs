@@ -123,6 +123,13 @@ impl Constraints {
         self.band_keys.of(&self.table, &mut batch(columns.iter().enumerate()))
     }
 
+    /// Whether whole rows would be admitted.
+    pub fn try_rows(&self, columns: &[Vector]) -> Result<()> {
+        self.check_nulls(columns.iter().enumerate())?;
+        self.table.band_column().map(|_| self.band_keys(columns)).transpose()?;
+        self.check(columns.iter().enumerate())
+    }
+
     /// Checks stored rows as `updates` leave them.
     pub fn check_updates(&self, segment: &Held, Updates { rows, columns, values }: &Updates) -> Result<()> {
         let used = self.checks.iter().flat_map(|check| check.condition.columns()).map(|id| id.0 as usize);

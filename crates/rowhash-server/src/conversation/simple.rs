@@ -16,7 +16,7 @@ use crate::sqlstate::placed_after;
 impl Conversation<'_> {
     pub(super) fn query(&mut self, text: &str) -> Result<()> {
         if self.is_native {
-            return native::answer(self.wire, self.session, text);
+            return native::answer(self.wire, self.session, &mut self.paused, text);
         }
         self.statements.remove("");
         self.portals.remove("");

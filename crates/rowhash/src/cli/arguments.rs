@@ -6,11 +6,13 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use rowhash::{BucketBits, LoadOptions, Options, Url};
+use rowhash::{BucketBits, Options, Url};
 use rowhash_core::AmpMap;
 
 use super::backup::Folder;
 use super::check::Check;
+use super::export::Export;
+use super::load::Load;
 use super::output::Format;
 use super::serve::Serve;
 
@@ -84,8 +86,10 @@ pub enum Command {
         #[arg(long, default_value_t = 0.1, value_parser = scale)]
         scale: f64,
     },
-    /// Load CSV, TSV or Parquet files into a table, all or nothing
-    Load(Load),
+    /// Load CSV, TSV, JSON Lines or Parquet files into a table, all or nothing
+    Load(Box<Load>),
+    /// Write a table or a query's result to a CSV, JSON Lines or Parquet file
+    Export(Export),
     /// Serve a database to PostgreSQL's clients
     Serve(Box<Serve>),
     /// Verify every stored file and row of a database, or of a stopped node
@@ -104,27 +108,6 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         _rest: Vec<String>,
     },
-}
-
-#[derive(Args)]
-pub struct Load {
-    /// The database, created if needed, or a server's URL
-    #[arg(value_name = "DIR")]
-    pub directory: PathBuf,
-    /// The table, created if needed
-    pub table: String,
-    /// Files whose columns have the table's names, in any case and order
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-    /// The first line names the columns
-    #[arg(long, conflicts_with = "no_header")]
-    header: bool,
-    /// The first line is a row, and columns are in the table's order
-    #[arg(long)]
-    no_header: bool,
-    /// The character between fields, or "tab" [default: from the extension and the first line]
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
-    delimiter: Option<u8>,
 }
 
 #[derive(Args)]
@@ -179,6 +162,7 @@ impl Arguments {
             Some(Command::Load(load)) => {
                 (true, load.files.iter().map(PathBuf::as_path).chain([Path::new(&load.table)]).collect())
             }
+            Some(Command::Export(export)) => (true, vec![&*export.file]),
             Some(Command::Backup(it) | Command::Restore(it)) => (true, vec![Path::new(&it.folder)]),
             Some(_) => (false, Vec::new()),
         };
@@ -212,15 +196,6 @@ impl Arguments {
             sql.chain(places("file").zip(self.file.drain(..).map(Script::File))).collect();
         scripts.sort_by_key(|&(place, _)| place);
         self.scripts = scripts.into_iter().map(|(_, script)| script).collect();
-    }
-}
-
-impl Load {
-    pub fn options(&self) -> LoadOptions {
-        LoadOptions {
-            header: (self.header || self.no_header).then_some(self.header),
-            delimiter: self.delimiter,
-        }
     }
 }
 
@@ -280,12 +255,4 @@ fn scale(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|scale| (0.01..=300.0).contains(scale))
         .ok_or("expected a number from 0.01 to 300")
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("expected \"tab\", or one ASCII character that is not a quote or a line break"),
-    }
 }

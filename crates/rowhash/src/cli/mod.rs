@@ -8,6 +8,8 @@ mod backup;
 mod check;
 mod connect;
 mod demo;
+mod export;
+mod load;
 mod output;
 mod screen;
 mod serve;
@@ -18,9 +20,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use rowhash::{Activity, Code, Database, Error, Loaded, Options, Url, load_files};
+use rowhash::{Activity, Code, Database, Error, Loaded, Options};
 
-use self::arguments::{Arguments, Command, Load};
+use self::arguments::{Arguments, Command};
 use self::shell::{Requests, Shell};
 
 /// Why a run ended early.
@@ -63,7 +65,8 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
             }
             Shell::new(session, arguments.format, arguments.timer).run(scripts)
         }
-        Some(Command::Load(load)) => run_load(load, arguments.server.as_ref(), &options),
+        Some(Command::Load(load)) => load.run(arguments.server.as_ref(), &options),
+        Some(Command::Export(export)) => export.run(arguments.server.as_ref(), &options),
         Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
         Some(Command::Check(check)) => check.run(&options),
         Some(Command::Backup(folder)) => folder.back_up(arguments.server.as_ref(), &options),
@@ -76,28 +79,6 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
 
 fn open(directory: Option<&Path>, options: &Options) -> rowhash::Result<Database> {
     directory.map_or_else(|| Database::temporary(options), |directory| Database::open(directory, options))
-}
-
-fn run_load(load: &Load, server: Option<&Url>, options: &Options) -> Result<(), Stop> {
-    // A mistyped command must not leave a new database behind.
-    for file in &load.files {
-        file.metadata().map_err(|cause| Error::io("read", file, &cause))?;
-    }
-    let report = match server {
-        Some(url) => {
-            let mut remote = connect::log_on(url)?;
-            let threads =
-                rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global();
-            threads.map_err(|cause| Error::new(Code::Limit, format!("cannot start threads: {cause}")))?;
-            remote.load_files(&load.table, &load.files, &load.options())?
-        }
-        None => {
-            load_files(&Database::open(&load.directory, options)?, &load.table, &load.files, &load.options())?
-        }
-    };
-    report.created.iter().chain(&report.notes).for_each(note);
-    note(stored("Loaded", report.loaded));
-    Ok(())
 }
 
 /// Writes to standard output, and flushes it.

@@ -103,7 +103,7 @@ pub trait Requests {
 
 impl Requests for Session {
     fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
-        self.execute(request)
+        rowhash::load::with_files(self, request, &|text| note(text), Self::execute)
     }
 
     fn in_transaction(&self) -> bool {

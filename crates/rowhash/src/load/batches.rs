@@ -1,13 +1,17 @@
 //! Loads Arrow record batches, from a program or from a Parquet file.
 
-use std::fmt::Display;
+use std::ops::Range;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::{ArrowError, DataType as ArrowType};
-use rowhash_core::{DataType, Error, Result, Values, Vector};
-use rowhash_engine::{Loaded, Session, arrow};
+use rowhash_core::{ColumnDef, DataType, Result, Rows, TableDef, Values, Vector};
+use rowhash_engine::{Loaded, RowRules, Session, arrow};
+use rowhash_expr::input::from_typed;
 
-use super::{Sink, bad_input, columns, convert, in_parallel};
+use super::rejects::Reject;
+use super::sieve::{Fault, Job, Sieve};
+use super::{bad_input, columns, in_parallel};
+use crate::connection::Target;
 
 /// Appends all of `batches` to a table, or none of them, in the session's transaction if one is open.
 ///
@@ -36,51 +40,77 @@ pub fn load_batches(
 ) -> Result<Loaded> {
     let (database, batches) = (session.database().clone(), batches.into_iter());
     let load = session.load(table)?;
+    let (target, rules) = (Target::of(&load)?, RowRules::of(load.table())?);
+    let job = Job { target: &target, rules: &rules, append: &|columns| load.append(columns), rejects: None };
     database.install(|| {
         in_parallel(batches.enumerate(), |(number, batch)| {
             let place = format!("batch {number}");
             let batch = batch.map_err(|cause| bad_input(format!("cannot read {place}: {cause}")))?;
-            let names: Vec<_> =
-                batch.schema_ref().fields().iter().map(|field| field.name().clone()).collect();
-            let sources = columns::by_name(load.table(), &names).map_err(|error| error.within(&place))?;
-            append(&load, &batch, &sources, place, 0)
+            let names = Vec::from_iter(batch.schema_ref().fields().iter().map(|field| field.name().clone()));
+            let sources =
+                columns::by_name(&target.table, &names, |_| false).map_err(|it| it.within(&place))?;
+            append(&job, &batch, &sources, &place, 0, Vec::new())
         })
     })?;
     load.commit()
 }
 
 /// `sources` has the batch's column for each of the table's. Errors name `origin`, and count rows
-/// from `first_row`.
+/// from `first_row`. `faults` are those that are known already.
 pub fn append(
-    load: &dyn Sink,
+    job: &Job,
     batch: &RecordBatch,
     sources: &[Option<usize>],
-    origin: impl Display,
-    first_row: i64,
+    origin: &str,
+    first_row: u64,
+    faults: Vec<Fault>,
 ) -> Result<()> {
-    let place = |error: &Error| match error.row() {
-        Some(row) => format!("{origin}, row {}", first_row.saturating_add(row as i64)),
-        None => origin.to_string(),
-    };
-    let vectors =
-        load.table().columns.iter().zip(sources).enumerate().map(|(position, (column, &source))| {
-            let Some(source) = source else { return columns::filler(load, position, batch.num_rows()) };
-            let (array, to) = (batch.column(source), column.data_type);
-            let converted = arrow::to_vector(array).and_then(|mut vector| {
-                if *array.data_type() == ArrowType::Float32 && to != DataType::Float {
-                    keep_single_digits(&mut vector);
-                }
-                convert::from_typed(vector, arrow::data_type(array.data_type())?, column)
-            });
-            converted.map_err(|error| {
-                let place = format!("{}, column \"{}\"", place(&error), column.name);
-                error.within(place)
-            })
-        });
-    load.append(vectors.collect::<Result<_>>()?).map_err(|error| match (error.row(), place(&error)) {
-        (Some(_), place) => error.within(place),
-        (None, _) => error,
+    let (table, mut sieve) = (&job.target.table, Sieve::new(job, batch.num_rows()));
+    faults.into_iter().for_each(|fault| sieve.refuse(fault));
+    let vectors = table.columns.iter().zip(sources).enumerate().map(|(position, (column, &source))| {
+        let Some(source) = source else { return Ok(job.filler(position, batch.num_rows())) };
+        convert(&mut sieve, source, batch.column(source), column)
+            .map_err(|error| error.within(format!("{origin}, column \"{}\"", column.name)))
+    });
+    let vectors = vectors.collect::<Result<_>>()?;
+    sieve.finish(vectors, Vec::new(), |Fault { row, column, error }| Reject {
+        file: origin.into(),
+        unit: "row",
+        line: first_row.saturating_add(row as u64),
+        column: column.and_then(|column| name_of(table, sources, column)),
+        error,
+        record: record(batch, row),
     })
+}
+
+fn convert(sieve: &mut Sieve, source: usize, array: &dyn Array, column: &ColumnDef) -> Result<Vector> {
+    let from = arrow::data_type(array.data_type())?;
+    let read = |rows: Range<usize>| {
+        let mut vector = arrow::to_vector(&array.slice(rows.start, rows.len()))?;
+        if *array.data_type() == ArrowType::Float32 && column.data_type != DataType::Float {
+            keep_single_digits(&mut vector);
+        }
+        Ok(vector)
+    };
+    read(0..array.len()).and_then(|vector| from_typed(vector, from, column)).or_else(|_| {
+        let vector = sieve.convert(source, from.layout(), read)?;
+        let part = |rows: Range<usize>| vector.take(&Rows::Range(rows.start as u32..rows.end as u32));
+        sieve.convert(source, column.data_type.layout(), |rows| from_typed(part(rows), from, column))
+    })
+}
+
+/// The table's name for a column of the input.
+pub fn name_of(table: &TableDef, sources: &[Option<usize>], column: usize) -> Option<String> {
+    sources.iter().position(|&source| source == Some(column)).map(|at| table.columns[at].name.clone())
+}
+
+/// A row as SQL would list its values, with `?` for one that has no literal.
+fn record(batch: &RecordBatch, row: usize) -> Vec<u8> {
+    let literals = batch.columns().iter().map(|array| {
+        let value = arrow::to_vector(&array.slice(row, 1)).ok()?.value(0);
+        Some(value.literal(arrow::data_type(array.data_type()).ok()?))
+    });
+    Vec::from_iter(literals.map(|literal| literal.unwrap_or("?".into()))).join(", ").into()
 }
 
 /// A single-precision 19.99 widens to 19.989999771118164. This makes it the FLOAT 19.99 instead.

@@ -1,37 +1,45 @@
-//! Loads Parquet files, delimited text and Arrow batches into a table.
+//! Loads delimited text, JSON, Parquet and Arrow batches into a table, embedded or on a server.
 //!
-//! Invariant: every value of every file is stored as it is, in one commit, or nothing is stored and
-//! the error names the first fault. Each thread holds one piece of one file at a time.
+//! ```text
+//! source            a file or a pipe, decompressed and decoded
+//! text, parquet     its rows, a piece to each thread, as vectors of the table's types
+//! design            a table for files that have none
+//! sieve, rejects    the rows that do not fit, and their error table
+//! ```
+//!
+//! Invariant: every value of every file is stored as it is or its row is in the error table, all in one commit.
+//! Otherwise nothing is stored, and the error names the first fault. Each thread holds one piece at a time.
 
 mod batches;
 mod columns;
-mod delimited;
-mod infer;
+mod design;
+mod in_place;
+mod options;
 mod parquet;
-mod remote;
+mod rejects;
+mod sieve;
+mod source;
+mod text;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
-use rowhash_core::{Code, Error, Result, TableDef, Value, Vector};
-use rowhash_engine::{Database, Load, Loaded};
-use rowhash_expr::input::{self as convert, quoted};
+use rowhash_core::{Code, Error, Result, TableDef, Value};
+use rowhash_engine::{Loaded, RowRules};
 
 pub use self::batches::load_batches;
-use self::delimited::DelimitedFile;
+pub use self::in_place::with_files;
+pub use self::options::{DateOrder, DecimalMark, FileFormat, LoadOptions, Progress, Stage};
 use self::parquet::ParquetFile;
-
-/// How to read delimited text. Whatever is `None` is taken from each file.
-#[derive(Clone, Debug, Default)]
-pub struct LoadOptions {
-    /// Whether the first line names the columns.
-    pub header: Option<bool>,
-    /// The ASCII character between fields.
-    pub delimiter: Option<u8>,
-}
+pub(crate) use self::parquet::TYPES_KEY;
+pub use self::rejects::Rejected;
+use self::rejects::Rejects;
+use self::sieve::Job;
+pub(crate) use self::source::Compression;
+pub use self::source::Source;
+use self::text::TextFile;
+use crate::connection::{Connection, Target};
 
 #[derive(Clone, Debug)]
 pub struct LoadReport {
@@ -40,110 +48,127 @@ pub struct LoadReport {
     pub created: Option<String>,
     /// Readings of the files that their owner may not expect.
     pub notes: Vec<String>,
+    /// What went to the error table, if anything did.
+    pub rejected: Option<Rejected>,
 }
 
-/// Loads all of `files` into `table`, or none of them. A missing table is created to fit them.
+/// Loads all of `files` into `table`, or none of them, in a transaction of its own. A missing table is created
+/// to fit them. The file `-` is standard input.
 pub fn load_files(
-    database: &Database,
+    connection: &mut dyn Connection,
     table: &str,
     files: &[impl AsRef<Path>],
     options: &LoadOptions,
 ) -> Result<LoadReport> {
-    let existing = database.table(table);
-    let inputs = open_all(files, existing.as_deref(), options)?;
-    let load = match existing {
-        Some(_) => database.load(table)?,
-        None => database.load_new(database.install(|| infer::table(table, &inputs))?)?,
-    };
-    database.install(|| fill(&inputs, &load))?;
-    let created = existing.is_none().then(|| infer::create_statement(load.table()));
-    Ok(LoadReport { loaded: load.commit()?, created, notes: notes(&inputs) })
-}
-
-/// Where converted rows go, from any thread: to a [`Load`], whose methods these are, or to a server.
-trait Sink: Sync {
-    fn table(&self) -> &TableDef;
-
-    fn default(&self, position: usize) -> Result<Value>;
-
-    fn append(&self, columns: Vec<Vector>) -> Result<()>;
-}
-
-impl Sink for Load<'_> {
-    fn table(&self) -> &TableDef {
-        self.table()
+    if connection.in_transaction() {
+        return Err(Error::new(Code::Unsupported, "files cannot be loaded inside a transaction"));
     }
+    let existing = connection.target(table)?;
+    let known = existing.as_ref().map(|target| &*target.table);
+    let rejects = options.error_table.as_deref().map(|name| Rejects::new(connection, name)).transpose()?;
+    let inputs = files.iter().map(|path| Input::open(path.as_ref(), known, options));
+    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let created = known.is_none().then(|| design::table(design::named(table)?, &mut inputs)).transpose()?;
+    let statement = created.as_ref().map(design::create_statement);
+    let target = existing.or(created.map(without_defaults)).expect("the table exists or is created");
 
-    fn default(&self, position: usize) -> Result<Value> {
-        self.default(position)
-    }
-
-    fn append(&self, columns: Vec<Vector>) -> Result<()> {
-        self.append(columns)
-    }
-}
-
-fn open_all<'a>(
-    files: &'a [impl AsRef<Path>],
-    table: Option<&TableDef>,
-    options: &LoadOptions,
-) -> Result<Vec<Input<'a>>> {
-    files.iter().map(|path| Input::open(path.as_ref(), table, options)).collect()
-}
-
-fn fill(inputs: &[Input], sink: &dyn Sink) -> Result<()> {
     // Every file's columns are matched before any row is read.
-    let sources = inputs.iter().map(|input| input.sources(sink.table())).collect::<Result<Vec<_>>>()?;
-    inputs.iter().zip(&sources).try_for_each(|(input, sources)| match input {
-        Input::Parquet(file) => file.load(sink, sources),
-        Input::Delimited(file) => file.load(sink, sources),
+    inputs.iter().try_for_each(|input| input.check_columns(&target.table))?;
+    loop {
+        inputs.iter_mut().try_for_each(|input| input.settle_doubts(&target.table))?;
+        connection.execute("BT")?;
+        let stored = statement.iter().try_for_each(|statement| run(connection, statement)).and_then(|()| {
+            let loaded = fill(connection, &target, &inputs, rejects.as_ref())?;
+            let rejected = rejects.as_ref().map(|rejects| rejects.store(connection)).transpose()?.flatten();
+            connection.execute("ET").map(|_| (loaded, rejected))
+        });
+        let error = match stored {
+            Ok((loaded, rejected)) => {
+                let notes = inputs.iter().flat_map(Input::notes).collect();
+                return Ok(LoadReport { loaded, created: statement, notes, rejected });
+            }
+            Err(error) => error,
+        };
+        if connection.execute("ROLLBACK").is_err() || !inputs.iter().any(Input::has_doubts) {
+            return Err(error);
+        }
+        // Files that come together are written alike, and so the load starts again only once.
+        inputs.iter_mut().for_each(Input::start_again);
+        rejects.iter().for_each(Rejects::clear);
+    }
+}
+
+fn without_defaults(table: TableDef) -> Target {
+    Target { defaults: vec![Value::Null; table.columns.len()], table: table.into() }
+}
+
+fn fill(
+    connection: &mut dyn Connection,
+    target: &Target,
+    inputs: &[Input],
+    rejects: Option<&Rejects>,
+) -> Result<Loaded> {
+    let rules = RowRules::of(&target.table)?;
+    connection.fill(&target.table, &|append| {
+        let job = Job { target, rules: &rules, append, rejects };
+        inputs.iter().try_for_each(|input| match input {
+            Input::Parquet(file) => file.load(&job),
+            Input::Text(file) => file.load(&job),
+        })
     })
 }
 
-fn notes(inputs: &[Input]) -> Vec<String> {
-    inputs.iter().filter_map(Input::delimited).flat_map(DelimitedFile::notes).collect()
+/// Runs a statement that the user has not seen, and in which a position would mean nothing.
+fn run(connection: &mut dyn Connection, statement: &str) -> Result<()> {
+    connection.execute(statement).map(drop).map_err(|mut error| {
+        error.take_position();
+        error
+    })
 }
 
 enum Input<'a> {
     Parquet(ParquetFile<'a>),
-    Delimited(DelimitedFile<'a>),
+    Text(Box<TextFile<'a>>),
 }
 
 impl<'a> Input<'a> {
-    fn open(path: &'a Path, table: Option<&TableDef>, options: &LoadOptions) -> Result<Self> {
-        let unreadable = |cause| Error::io("read", path, &cause);
-        if !path.metadata().map_err(unreadable)?.is_file() {
-            return Err(bad_input("not a regular file")
-                .hint("Name each file to load. Save a pipe's output to a file first.")
-                .within(path.display()));
-        }
-        let mut magic = Vec::new();
-        open(path)?.take(5).read_to_end(&mut magic).map_err(unreadable)?;
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match (&magic[..], extension.as_str()) {
-            // The fifth byte opens the first page's header, and is no text.
-            (b"PAR1\x15", _) | (_, "parquet") => ParquetFile::open(path).map(Self::Parquet),
-            (_, "json" | "jsonl" | "ndjson" | "xls" | "xlsx" | "gz" | "zst" | "zip") => {
-                Err(Error::new(Code::Unsupported, format!("rowhash does not load .{extension} files"))
-                    .hint("Convert it to Parquet, or to uncompressed CSV or TSV.")
-                    .within(path.display()))
-            }
-            _ => DelimitedFile::open(path, &extension, table, options).map(Self::Delimited),
+    fn open(path: &Path, table: Option<&TableDef>, options: &'a LoadOptions) -> Result<Self> {
+        let source = Source::open(path, options.encoding)?;
+        match options.format.map_or_else(|| source.format(), Ok)? {
+            FileFormat::Parquet => ParquetFile::open(source.uncompressed()?, options).map(Self::Parquet),
+            format => Ok(Self::Text(TextFile::open(source, format, table, options)?.into())),
         }
     }
 
-    fn delimited(&self) -> Option<&DelimitedFile<'a>> {
+    fn check_columns(&self, table: &TableDef) -> Result<()> {
         match self {
-            Self::Delimited(file) => Some(file),
-            Self::Parquet(_) => None,
+            Self::Parquet(file) => file.sources(table).map(drop),
+            Self::Text(file) => file.check_columns(table),
         }
     }
 
-    /// For each of the table's columns, the position of the file's column that fills it.
-    fn sources(&self, table: &TableDef) -> Result<Vec<Option<usize>>> {
+    /// Whether it has values that only the rest of the file can explain, such as 03/04/2021.
+    fn has_doubts(&self) -> bool {
+        matches!(self, Self::Text(file) if file.has_doubts())
+    }
+
+    fn settle_doubts(&mut self, table: &TableDef) -> Result<()> {
         match self {
-            Self::Parquet(file) => file.sources(table),
-            Self::Delimited(file) => file.sources(table),
+            Self::Text(file) if file.has_doubts() => file.survey(Some(table), None).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn start_again(&mut self) {
+        if let Self::Text(file) = self {
+            file.start_again();
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Parquet(_) => Vec::new(),
+            Self::Text(file) => file.notes(),
         }
     }
 }
@@ -164,8 +189,8 @@ fn in_parallel<T: Send>(
     faults.min_by_key(|&(number, _)| number).map_or(Ok(()), |(_, error)| Err(error))
 }
 
-fn open(path: &Path) -> Result<File> {
-    File::open(path).map_err(|cause| Error::io("read", path, &cause))
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 fn bad_input(message: impl Into<String>) -> Error {

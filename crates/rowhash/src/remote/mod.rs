@@ -2,16 +2,17 @@
 //!
 //! Invariant: the password leaves only as a SCRAM proof, and is in no message.
 
+mod connection;
 mod guard;
 mod tls;
 mod url;
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use postgres::{Client, Config, CopyInWriter, SimpleQueryMessage};
+use postgres::{Client, Config, SimpleQueryMessage};
 use rowhash_core::{Code, Error, Result};
 use rowhash_engine::Outcome;
-use rowhash_server::native::{self, Answer, Target};
+use rowhash_server::native::{self, Answer};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::url::Url;
@@ -51,11 +52,17 @@ impl Remote {
 
     /// As [`rowhash_engine::Session::execute`].
     pub fn execute(&mut self, request: &str) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        self.request(request)?.pieces.into_iter().for_each(|piece| piece.add_to(&mut outcomes));
+        Ok(outcomes)
+    }
+
+    fn request(&mut self, request: &str) -> Result<Answer> {
         if request.contains('\0') {
             return Err(Error::new(Code::BadInput, "a request for a server cannot contain a NUL character")
                 .hint("Write CHR(0)."));
         }
-        self.ask(request).map(|answer| answer.outcomes).inspect_err(|_| {
+        self.ask(request).inspect_err(|_| {
             self.in_transaction = self.ask(native::STATUS).is_ok_and(|status| status.in_transaction);
         })
     }
@@ -77,27 +84,6 @@ impl Remote {
     /// Whether the connection has ended, so that no request can succeed.
     pub fn is_closed(&self) -> bool {
         self.client.is_closed()
-    }
-
-    /// `None` if there is no such table.
-    pub(crate) fn target(&mut self, table: &str) -> Result<Option<Target>> {
-        match self.ask(&format!("{}{table}", native::TARGET)) {
-            Err(error) if error.code() == Code::NoSuchObject => Ok(None),
-            answer => Ok(answer?.target),
-        }
-    }
-
-    /// Runs a COPY whose rows `write` gives. Gives the count of rows, and the text of any notice.
-    pub(crate) fn copy_in(
-        &mut self,
-        statement: &str,
-        write: impl FnOnce(&mut CopyInWriter) -> Result<()>,
-    ) -> Result<(u64, String)> {
-        let take_notice = || std::mem::take(&mut *self.notice.lock().expect("nothing panics with it"));
-        take_notice();
-        let mut writer = self.client.copy_in(statement).map_err(error)?;
-        write(&mut writer)?;
-        Ok((writer.finish().map_err(error)?, take_notice()))
     }
 
     fn ask(&mut self, request: &str) -> Result<Answer> {

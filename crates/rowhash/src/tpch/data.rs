@@ -54,10 +54,10 @@ impl Data {
     pub fn load(&self, database: &Database) -> Result<u64> {
         // One request, so that no table is made if a name is taken.
         database.session().execute(SCHEMA)?;
-        let options = LoadOptions { header: Some(false), delimiter: None };
+        let options = LoadOptions { header: Some(false), ..LoadOptions::default() };
         let load = |&(table, parts, _): &(&str, i32, _)| {
             let files: Vec<_> = (1..=parts).map(|part| self.file(table, part)).collect();
-            Ok(load_files(database, table, &files, &options)?.loaded.rows)
+            Ok(load_files(&mut database.session(), table, &files, &options)?.loaded.rows)
         };
         TABLES.iter().map(load).sum()
     }

@@ -66,8 +66,7 @@ fn a_fault_is_named_and_nothing_is_loaded() {
         sandbox.write("bad.csv", contents).load(&["good.csv", "bad.csv"]).failed(message);
     }
     sandbox.load(&["good.csv", "missing.csv"]).failed("cannot read missing.csv");
-    sandbox.load(&["good.csv", "."]).failed("not a regular file");
-    sandbox.write("a.jsonl", "{}").load(&["a.jsonl"]).failed("does not load .jsonl files");
+    sandbox.load(&["good.csv", "."]).failed("it is a directory");
     assert_eq!(sandbox.sql("SELECT COUNT(*) AS n FROM t"), "n\n0\n");
 }
 
@@ -166,7 +165,7 @@ fn a_new_table_gets_the_delimiter_that_is_beyond_doubt() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "item;price, EUR\nnail;2,5\n").load(&["a.csv"]).failed("could be ',' or ';'");
     sandbox.load(&["a.csv", "--delimiter", ";"]).succeeded();
-    assert_eq!(sandbox.sql("SELECT * FROM t"), "item,\"price, EUR\"\nnail,\"2,5\"\n");
+    assert_eq!(sandbox.sql("SELECT * FROM t"), "item,\"price, EUR\"\nnail,2.5\n");
 
     for (contents, table) in [
         ("\"unit\nprice\";item\n2;nail\n", "\"unit\nprice\",item\n2,nail\n"),

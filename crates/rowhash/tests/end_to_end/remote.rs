@@ -112,6 +112,42 @@ fn a_load_creates_a_missing_table_or_leaves_nothing() {
 }
 
 #[test]
+fn bad_rows_go_to_an_error_table_and_the_rest_are_loaded() {
+    let served = Served::new();
+    served.sql("CREATE TABLE t (k INTEGER NOT NULL CHECK (k < 100), d DATE)").succeeded();
+    let rows = b"k,d\n1,13/04/2021\nx,y\n,2021-01-01\n100,\n2\n3,caf\xE9\n4,03/04/2021\n\"5\"x,\n";
+    served.sandbox.write("a.csv", rows).write("doubt.csv", "k,d\n1,03/04/2021\n");
+    served.both(&["load", "db", "t", "doubt.csv", "--errors", "e"]).failed("--date-order");
+    served.both(&["load", "db", "t", "a.csv", "--errors", "t"]).failed("is not an error table");
+    let loaded =
+        served.both(&["load", "db", "t", "a.csv", "--errors", "e"]).succeeded().said("Loaded 2 rows.");
+    loaded.said("Put 6 rows in the error table e. The first: [Error 2621] a.csv, line 3, column \"k\"");
+    assert_eq!(served.sql("SELECT * FROM t ORDER BY k").stdout, "k,d\n1,2021-04-13\n4,2021-04-03\n");
+    let errors =
+        served.sql("SELECT LineNumber AS n, ColumnName AS c, RecordText AS r FROM e ORDER BY 1").stdout;
+    let expected =
+        "n,c,r\n3,k,\"x,y\"\n4,,\",2021-01-01\"\n5,,\"100,\"\n6,,2\n7,,\"3,caf\\xE9\"\n9,,\"\"\"5\"\"x,\"\n";
+    assert_eq!(errors, expected);
+
+    served
+        .run(&["export", "db", "SELECT 100 - LineNumber + 4 AS k, NULL AS d FROM e", "a.parquet"])
+        .succeeded();
+    served.both(&["load", "db", "t", "a.parquet", "--errors", "e"]).said("Loaded 4 rows.").said("Put 2 rows");
+}
+
+#[test]
+fn an_export_comes_in_pages_and_a_server_reads_no_file() {
+    let served = Served::new();
+    let days = "SELECT calendar_date, CAST(day_of_calendar AS CHAR(100)) || '.' AS t FROM Sys_Calendar.Calendar ORDER BY 1";
+    assert!(served.both(&["export", "db", days, "-"]).said("Exported 73414 rows.").stdout.len() > 4 << 20);
+
+    served.sandbox.write("a.csv", "k\n1\n");
+    let query = format!("SELECT * FROM '{}'", served.sandbox.0.path().join("a.csv").display());
+    served.run(&["db", "-c", &query]).failed("[Error 370");
+    served.run(&["export", "db", &query, "-"]).failed("[Error 370");
+}
+
+#[test]
 fn a_load_names_the_first_fault_by_its_line_and_fills_defaults() {
     let served = Served::new();
     let tables = "CREATE SET TABLE t (k INTEGER CHECK (k >= 0), v VARCHAR(9) NOT NULL, d INTEGER DEFAULT 7);

@@ -155,8 +155,8 @@ impl Bank {
         let batch = self.numbers.fetch_add(1, Relaxed);
         let rows = (0..LOAD_ROWS).map(|row| format!("{},{batch}\n", batch * LOAD_ROWS + row));
         std::fs::write(&self.file, String::from_iter(rows)).unwrap();
-        let options = LoadOptions { header: Some(false), delimiter: None };
-        note(&self.loads, batch, session.load_files("loaded", &[&self.file], &options))?;
+        let options = LoadOptions { header: Some(false), ..LoadOptions::default() };
+        note(&self.loads, batch, rowhash::load_files(session, "loaded", &[&self.file], &options))?;
         let batches = Self::batches(session)?;
         for old in &batches[..batches.len().saturating_sub(LOADS_KEPT as usize)] {
             session.execute(&format!(

@@ -1,0 +1,169 @@
+//! `rowhash load`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
+use indicatif::{ProgressBar, ProgressStyle};
+use rowhash::load::{DateOrder, DecimalMark, FileFormat, Progress, Stage};
+use rowhash::{Code, Connection, Database, Error, LoadOptions, Options, Url, load_files};
+
+use super::{Stop, connect, note, output, rows, stored};
+
+const EXAMPLES: &str = "\
+Examples:
+  rowhash load sales orders january.csv february.csv.gz march.parquet
+  rowhash load sales orders export.csv --encoding windows-1252 --date-order dmy
+  rowhash load sales orders dirty.csv --null N/A --errors orders_bad
+  zcat events.jsonl.gz | rowhash load postgresql://ann@host/sales events -";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Load {
+    /// The database, created if needed, or a server's URL
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// The table, created if needed
+    pub table: String,
+    /// Files whose columns have the table's names, in any case and order; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+    /// Put rows that do not fit in this table, created if needed, and load the rest
+    #[arg(long, value_name = "TABLE")]
+    errors: Option<String>,
+    /// [default: from the file's contents and name]
+    #[arg(long, value_enum)]
+    format: Option<FileFormat>,
+    /// Of text with no byte-order mark, such as windows-1252 or shift_jis [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+    /// The character between fields, or "tab" [default: from the first lines]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    delimiter: Option<u8>,
+    /// The first line names the columns
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first line is a row, and columns are in the table's order
+    #[arg(long)]
+    no_header: bool,
+    /// Lines above the header or the first row [default: any title that is found]
+    #[arg(long, value_name = "N")]
+    skip: Option<u64>,
+    /// The decimal mark, which settles 1,234 [default: from the other numbers]
+    #[arg(long, value_enum, value_name = "MARK")]
+    decimal: Option<DecimalMark>,
+    /// The order that settles 03/04/2021 [default: from the other dates]
+    #[arg(long, value_enum, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    /// Read a year of two digits as this year or one of the 99 after it
+    #[arg(long, value_name = "YEAR", value_parser = clap::value_parser!(u16).range(1000..=9900))]
+    years_from: Option<u16>,
+    /// A word that stands for NULL; may be repeated
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    null: Vec<String>,
+    /// What a row with no values is [default: skip, but null in a file of one column]
+    #[arg(long, value_enum, value_name = "ACTION")]
+    empty_rows: Option<EmptyRows>,
+    /// Leave out the file's columns that the table lacks
+    #[arg(long)]
+    ignore_extra_columns: bool,
+    /// Keep the apostrophe of text such as '=1+1, with which an export guards a formula
+    #[arg(long)]
+    keep_apostrophes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum EmptyRows {
+    Skip,
+    Null,
+}
+
+impl Load {
+    pub fn run(&self, server: Option<&Url>, options: &Options) -> Result<(), Stop> {
+        // A mistyped command must not leave a new database behind.
+        for file in self.files.iter().filter(|&file| file != Path::new("-")) {
+            file.metadata().map_err(|cause| Error::io("read", file, &cause))?;
+        }
+        let threads =
+            rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global();
+        threads.map_err(|cause| Error::new(Code::Limit, format!("cannot start threads: {cause}")))?;
+        let mut connection: Box<dyn Connection> = match server {
+            Some(url) => Box::new(connect::log_on(url)?),
+            None => Box::new(Database::open(&self.directory, options)?.session()),
+        };
+        let bar = Arc::new(Bar::new());
+        let report = load_files(&mut *connection, &self.table, &self.files, &self.options(bar.clone()));
+        bar.0.finish_and_clear();
+        let report = report?;
+        report.created.iter().chain(&report.notes).for_each(note);
+        note(stored("Loaded", report.loaded));
+        if let Some((rejected, table)) = report.rejected.zip(self.errors.as_ref()) {
+            note(format_args!(
+                "Put {} in the error table {table}. The first: {}",
+                rows(rejected.rows),
+                rejected.first
+            ));
+        }
+        Ok(())
+    }
+
+    fn options(&self, bar: Arc<Bar>) -> LoadOptions {
+        LoadOptions {
+            format: self.format,
+            encoding: self.encoding,
+            header: (self.header || self.no_header).then_some(self.header),
+            delimiter: self.delimiter,
+            skip: self.skip,
+            decimal_mark: self.decimal,
+            date_order: self.date_order,
+            years_from: self.years_from,
+            nulls: self.null.clone(),
+            keeps_empty_rows: self.empty_rows.map(|rows| rows == EmptyRows::Null),
+            ignores_extra_columns: self.ignore_extra_columns,
+            keeps_apostrophes: self.keep_apostrophes,
+            error_table: self.errors.clone(),
+            progress: if bar.0.is_hidden() { None } else { Some(bar) },
+        }
+    }
+}
+
+/// It is drawn on standard error, if that is a terminal.
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn new() -> Self {
+        let template = "{spinner} {prefix} {wide_bar} {bytes}/{total_bytes} {elapsed}";
+        Self(
+            ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("it is valid")),
+        )
+    }
+}
+
+impl Progress for Bar {
+    fn start(&self, stage: Stage, file: &str, bytes: u64) {
+        let verb = if stage == Stage::Survey { "Surveying" } else { "Loading" };
+        self.0.set_length(bytes);
+        self.0.set_position(0);
+        self.0.set_prefix(format!("{verb} {}", output::visible(file)));
+        // Rows are sorted and stored after the last byte is read.
+        self.0.enable_steady_tick(std::time::Duration::from_millis(100));
+    }
+
+    fn advance(&self, bytes: u64) {
+        self.0.inc(bytes);
+    }
+}
+
+pub fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("expected a name such as windows-1252, latin1, utf-16le or gbk")
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected \"tab\", or one ASCII character that is not a quote or a line break"),
+    }
+}
