@@ -33,6 +33,9 @@ impl Format {
             Self::Table if matches!(&*result.columns, [(title, of)] if title == "Request Text" && of.is_text()) => {
                 definition(out, result)
             }
+            Self::Table if matches!(&*result.columns, [(title, of)] if title == "Explanation" && of.is_text()) => {
+                table::write_steps(out, result, Screen::of(io::stdout()))
+            }
             Self::Table => table::write(out, result, Screen::of(io::stdout())),
             Self::Csv => Lines::write_all(Style::CSV, out, result),
             Self::Json => Lines::write_all(Style::JsonList, out, result),

@@ -121,15 +121,26 @@ fn an_hour_at_the_prompt(place: &str) {
     let caret = "  SELECT id, regoin FROM customers\n             ^\nHint: Did you mean \"region\"?\n";
     assert_eq!(terminal.enter("SELECT id, regoin FROM customers;").split_once('\n').unwrap().1, caret);
 
-    // Long text wraps, and too many columns turn into lists. Nothing is cut.
+    // Long text wraps, and too many columns turn into a list or into groups. Nothing is cut.
     let wide = Vec::from_iter((1..=9).map(|at| format!("{at}000000000 AS n{at}"))).join(", ");
-    for (items, start, part, count) in
-        [("7 AS n, RPAD('x', 150, 'x') AS t", "n  t\n", "x", 150), (&wide, "-- row 1 --", "000000000", 9)]
-    {
+    let twice = format!("{wide} UNION ALL SELECT {wide}");
+    for (items, start, part, count) in [
+        ("7 AS n, RPAD('x', 150, 'x') AS t", "n  t\n", "x", 150),
+        (&wide, "n1  1000000000\nn2", "000000000", 9),
+        (&twice, "        n1", "000000000", 20),
+    ] {
         let printed = terminal.enter(&format!("SELECT {items};"));
         assert!(printed.starts_with(start) && printed.matches(part).count() == count, "{printed}");
         assert!(printed.lines().all(|line| line.len() <= COLUMNS.into()), "{printed}");
     }
+
+    let steps = terminal.enter("EXPLAIN SELECT region, COUNT(*) FROM customers GROUP BY 1;");
+    assert!(steps.starts_with("1)  First") && steps.contains("\n->  The contents"), "{steps}");
+    assert!(steps.lines().all(|line| line.len() <= COLUMNS.into()), "{steps}");
+
+    // What is typed ahead is kept.
+    terminal.press("SELECT 1 AS a;\rSELECT 20 + 2 AS b;\r").until("22");
+    terminal.until(READY);
 
     // Ctrl-C ends the request and the rest of its entry. The session, with its volatile table, stays.
     terminal.enter("CREATE VOLATILE TABLE kept AS (SELECT 42 AS answer) WITH DATA ON COMMIT PRESERVE ROWS;");

@@ -84,12 +84,19 @@ pub fn complete(
     let mut offers = Vec::from_iter(found.iter().filter(|name| fits(name)).map(spelled));
     // With nothing typed, the names would be lost among the keywords.
     if takes_keywords && !typed.is_empty() && !typed.starts_with('"') {
+        // Where a value must come, a column that fits is meant rather than a keyword.
+        let wants_value = |last: &Token| {
+            last.is_any(CLAUSES)
+                || last.is_any("AND OR")
+                || last.kind == TokenKind::Symbol && !last.is(")") && !last.is("*")
+        };
+        let keywords =
+            KEYWORDS.split(' ').filter(|_| offers.is_empty() || !before.last().is_some_and(wants_value));
         let is_lower = typed.chars().any(char::is_lowercase);
-        let words = KEYWORDS
-            .split(' ')
-            .chain(OTHER_WORDS.split(' '))
-            .filter(|it| fits(it) && !UNOFFERED.contains(it));
-        offers.extend(words.map(|word| if is_lower { word.to_lowercase() } else { word.into() }));
+        let words = keywords.chain(OTHER_WORDS.split(' ')).filter(|it| fits(it) && !UNOFFERED.contains(it));
+        let words =
+            Vec::from_iter(words.map(|word| if is_lower { word.to_lowercase() } else { word.into() }));
+        offers.extend(words);
     }
     offers.sort_by_key(|offer| offer.to_lowercase());
     offers.dedup_by(|one, other| same(one, other));

@@ -99,7 +99,7 @@ impl Conversation<'_> {
                 self.report(outcome, (index + 1 == outcomes.len()).then_some(time))?;
             }
             if self.ctrl_c.is_pressed() {
-                note("Ctrl-C came after the statement had ended. Nothing more was printed or run.");
+                note("Stopped. The statement had already run to its end.");
                 break;
             }
         }
