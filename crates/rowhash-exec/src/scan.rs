@@ -1,9 +1,13 @@
 //! Reads a morsel, dropping rows as early and as cheaply as it can.
 //!
-//! Tests on one column run first, on stored codes, in whichever order has lately dropped rows at the
-//! least cost. The survivors are gathered into full batches before anything is decoded.
+//! Blocks whose bounds fail a test are not read at all. On the rest, tests on one column run first, on stored
+//! codes, in whichever order has lately dropped rows at the least cost. The survivors are gathered into full
+//! batches before anything is decoded.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_core::hash::RowHasher;
 use rowhash_core::vector::{BATCH_ROWS, IntSet, IntTest, Pool, Texts};
@@ -15,7 +19,7 @@ use rowhash_plan::steps::Input;
 
 use crate::key_filter::{KeySet, exact_set};
 use crate::morsel::{Morsel, Store};
-use crate::run::Context;
+use crate::run::{Context, Meters};
 use crate::stage::{Next, all_of};
 
 const REORDER_EVERY_CHUNKS: usize = 16;
@@ -84,17 +88,19 @@ impl Scan {
     }
 
     /// Pushes the morsel's rows that pass, and returns how many it looked at.
-    pub fn run<'a>(&mut self, morsel: &Morsel<'a>, next: &mut Next<'_, 'a>) -> Result<u64> {
+    pub fn run<'a>(&mut self, morsel: &Morsel<'a>, meters: &Meters, next: &mut Next<'_, 'a>) -> Result<u64> {
         let mut read = 0;
         for piece in &morsel.pieces {
             let range = piece.rows_in(morsel.hashes)?;
+            let ranges = self.prune(piece.store, range.clone())?;
+            let skipped = range.len() - ranges.iter().map(Range::len).sum::<usize>();
+            meters.skippable.fetch_add(skipped as u64, Relaxed);
             let mut gathered: Vec<u32> = Vec::new();
-            for start in range.clone().step_by(BATCH_ROWS) {
+            for chunk in ranges.into_iter().flat_map(batches) {
                 next.interrupt.check()?;
                 if next.is_satisfied() {
                     return Ok(read);
                 }
-                let chunk = Rows::Range(start..range.end.min(start + BATCH_ROWS as u32));
                 read += chunk.len() as u64;
                 let rows = self.test(piece.store, chunk)?;
                 if gathered.len() + rows.len() > BATCH_ROWS {
@@ -110,6 +116,21 @@ impl Scan {
             self.emit(piece.store, Rows::List(gathered), next)?;
         }
         Ok(read)
+    }
+
+    /// The parts of `rows` that the bounds of their blocks do not rule out.
+    fn prune(&mut self, store: Store, rows: Range<u32>) -> Result<Vec<Range<u32>>> {
+        let (count, mut ranges) = (rows.len(), Vec::from_iter((!rows.is_empty()).then_some(rows)));
+        for test in &mut self.tests {
+            let column = store.column(test.column);
+            if !ranges.is_empty()
+                && let Some(blocks) = column.blocks()?
+                && let Some(test) = test.on_codes(column, count)?
+            {
+                ranges = blocks.keep(&test, &ranges);
+            }
+        }
+        Ok(ranges)
     }
 
     fn test(&mut self, store: Store, mut rows: Rows) -> Result<Rows> {
@@ -154,34 +175,51 @@ impl Test {
     }
 
     fn select(&mut self, column: &dyn Source, rows: &Rows) -> Result<Vec<u32>> {
-        let (evaluator, known) = match &mut self.kind {
-            TestKind::Int(test) => return column.select(test, rows),
-            TestKind::Keys(keys, hasher) => return keys.select(column, rows, hasher),
-            TestKind::Text(evaluator, known) => (evaluator, known),
-        };
-        let mut select = |vector: Vector| {
-            let mut batch = Batch::new(vector.len());
-            batch.add(self.column, vector);
-            evaluator.select(&mut batch)
-        };
-        let dictionary = column.dictionary()?;
-        let is_known =
-            known.as_ref().zip(dictionary).is_some_and(|((known, _), pool)| Arc::ptr_eq(known, pool));
-        match dictionary {
-            Some(_) if is_known => {}
-            Some(pool) if pool.len() <= 8 * rows.len() => {
-                let mut codes = IntSet::new(Bounds { min: 0, max: pool.len() as i64 });
-                let entries = Texts { pool: pool.clone(), codes: (0..pool.len() as u32).collect() };
-                select(Values::Text(entries).into())?.into_iter().for_each(|code| codes.insert(code.into()));
-                (*known, self.cost) = (Some((pool.clone(), IntTest::In(codes.into()))), 0.15);
-            }
-            _ => {
+        if let Some(test) = self.on_codes(column, rows.len())? {
+            return column.select(&test, rows);
+        }
+        match &mut self.kind {
+            TestKind::Int(test) => column.select(test, rows),
+            TestKind::Keys(keys, hasher) => keys.select(column, rows, hasher),
+            TestKind::Text(evaluator, _) => {
                 self.cost = 20.0;
-                return Ok(rows.pick(&select(column.read(rows)?)?));
+                Ok(rows.pick(&passing(evaluator, self.column, column.read(rows)?)?))
             }
         }
-        column.select(&known.as_ref().expect("set above").1, rows)
     }
+
+    /// The same test on what the column stores, if there is one that is worth making for so many rows.
+    fn on_codes(&mut self, column: &dyn Source, rows: usize) -> Result<Option<Cow<'_, IntTest>>> {
+        let (evaluator, known) = match &mut self.kind {
+            TestKind::Int(test) => return Ok(Some(Cow::Borrowed(test))),
+            TestKind::Keys(KeySet::Values(set), _) => return Ok(Some(Cow::Owned(IntTest::In(set.clone())))),
+            TestKind::Keys(..) => return Ok(None),
+            TestKind::Text(evaluator, known) => (evaluator, known),
+        };
+        let Some(pool) = column.dictionary()? else { return Ok(None) };
+        if !known.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, pool)) {
+            if pool.len() > 8 * rows {
+                return Ok(None);
+            }
+            let mut codes = IntSet::new(Bounds { min: 0, max: pool.len() as i64 });
+            let entries = Texts { pool: pool.clone(), codes: (0..pool.len() as u32).collect() };
+            let passed = passing(evaluator, self.column, Values::Text(entries).into())?;
+            passed.into_iter().for_each(|code| codes.insert(code.into()));
+            (*known, self.cost) = (Some((pool.clone(), IntTest::In(codes.into()))), 0.15);
+        }
+        Ok(known.as_ref().map(|(_, test)| Cow::Borrowed(test)))
+    }
+}
+
+fn passing(evaluator: &mut Evaluator, column: ColumnId, values: Vector) -> Result<Vec<u32>> {
+    let mut batch = Batch::new(values.len());
+    batch.add(column, values);
+    evaluator.select(&mut batch)
+}
+
+fn batches(rows: Range<u32>) -> impl Iterator<Item = Rows> {
+    let end = rows.end;
+    rows.step_by(BATCH_ROWS).map(move |start| Rows::Range(start..end.min(start + BATCH_ROWS as u32)))
 }
 
 /// The range of a comparison between a column of at most 64 bits and a constant.

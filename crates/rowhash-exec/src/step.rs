@@ -208,7 +208,8 @@ impl<'a> Worker<'a> {
         for (feed, morsel) in &tasks[task] {
             let place = Place { number, feed: *feed, amp: morsel.amp, hashes: morsel.hashes };
             self.with_feed(place, |scan, next| {
-                context.meters.read_per_amp[morsel.amp.index()].fetch_add(scan.run(morsel, next)?, Relaxed);
+                let read = scan.run(morsel, context.meters, next)?;
+                context.meters.read_per_amp[morsel.amp.index()].fetch_add(read, Relaxed);
                 // A feed has no partial operator, so it holds nothing back beyond this.
                 next.end_morsel_of_first(step.feeds[*feed].operators.len())
             })?;

@@ -16,7 +16,8 @@ pub struct StepProfile {
     pub rows_read: u64,
     /// The same, on each AMP.
     pub read_per_amp: Vec<u64>,
-    /// Rows left unread by a row hash match scan, or by a primary index access on its one AMP.
+    /// Rows left unread by a row hash match scan, by the bounds of their blocks, or by a primary index access on
+    /// its one AMP.
     pub rows_skipped: u64,
     /// Rows in the step's spool, on each AMP.
     pub rows_per_amp: Vec<u64>,

@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use rowhash_core::vector::{IntTest, Pool, Texts};
-use rowhash_core::{Rows, Values, Vector, simd};
+use rowhash_core::vector::{Blocks, IntTest, Pool, Texts};
+use rowhash_core::{Bounds, Rows, Values, Vector, simd};
 use serde::{Deserialize, Serialize};
 
 use super::dictionary::Dictionary;
@@ -41,6 +41,7 @@ pub struct Column {
     /// One bit for each row, or none at all if no row is NULL.
     nulls: Packed,
     values: Encoded,
+    blocks: Option<Blocks>,
 }
 
 impl Column {
@@ -49,10 +50,10 @@ impl Column {
         let mut chunk = Vec::new();
         let out = &mut chunk;
         Packed::encode(out, nulls.is_some().into(), nulls.unwrap_or(&[]), u32::from);
-        match &vector.values {
+        let blocks = match &vector.values {
             Values::Int(values, _) => {
                 put(out, &Tag::Int);
-                Ints::encode(out, &fill_nulls(values, nulls));
+                Blocks::of(values, nulls, Ints::encode(out, &fill_nulls(values, nulls)))
             }
             Values::Wide(values) => {
                 let values = fill_nulls(values, nulls);
@@ -61,18 +62,23 @@ impl Column {
                     simd::map(&values, |value| (value.wrapping_sub((value as i64).into()) >> 64) as i64);
                 let wide = high.iter().any(|&high| high != 0);
                 put(out, &if wide { Tag::Wide } else { Tag::Int });
-                Ints::encode(out, &low);
+                let bounds = Ints::encode(out, &low);
                 if wide {
                     Ints::encode(out, &high);
+                    None
+                } else {
+                    Blocks::of(&low, nulls, bounds)
                 }
             }
             Values::Float(values) => {
                 put(out, &Tag::Float);
                 Ints::encode(out, &fill_nulls(bytemuck::cast_slice(values), nulls));
+                None
             }
             Values::Text(texts) => encode_text(out, texts, nulls),
             Values::Bool(_) => unreachable!("no column is BOOLEAN"),
-        }
+        };
+        put(out, &blocks);
         chunk
     }
 
@@ -85,7 +91,12 @@ impl Column {
             Tag::Dictionary => Encoded::Dictionary(Dictionary::parse(reader, rows)?),
             Tag::Strings => Encoded::Strings(Strings::parse(reader, rows)?),
         };
-        Some(Self { nulls, values })
+        let blocks = match (reader.take::<Option<Blocks>>()?, &values) {
+            (None, Encoded::Int(ints)) => Some(Blocks::whole(ints.bounds())),
+            (Some(blocks), _) if !blocks.fit(rows) => return None,
+            (blocks, _) => blocks,
+        };
+        Some(Self { nulls, values, blocks })
     }
 
     pub fn read(&self, rows: &Rows) -> Vector {
@@ -137,6 +148,10 @@ impl Column {
         }
     }
 
+    pub fn blocks(&self) -> Option<&Blocks> {
+        self.blocks.as_ref()
+    }
+
     fn has_nulls(&self) -> bool {
         self.nulls.width() > 0
     }
@@ -149,11 +164,13 @@ fn fill_nulls<'a, T: Copy + Default>(values: &'a [T], nulls: Option<&[bool]>) ->
     simd::zip(values, nulls, move |value, null| if null { filler } else { value }).into()
 }
 
-fn encode_text(out: &mut Vec<u8>, texts: &Texts, nulls: Option<&[bool]>) {
+/// Codes are given in order of appearance, so texts that come in runs have blocks of few codes.
+fn encode_text(out: &mut Vec<u8>, texts: &Texts, nulls: Option<&[bool]>) -> Option<Blocks> {
     let is_null = |row: usize| nulls.is_some_and(|nulls| nulls[row]);
     if let Some((entries, codes)) = Dictionary::find(texts, is_null) {
         put(out, &Tag::Dictionary);
         Dictionary::encode(out, &entries, &codes);
+        Blocks::of(&codes, nulls, Bounds { min: 0, max: entries.len() as i64 - 1 })
     } else {
         put(out, &Tag::Strings);
         Strings::encode(
@@ -162,5 +179,6 @@ fn encode_text(out: &mut Vec<u8>, texts: &Texts, nulls: Option<&[bool]>) {
             #[inline(always)]
             |row| if is_null(row) { &[] } else { texts.get(row) },
         );
+        None
     }
 }

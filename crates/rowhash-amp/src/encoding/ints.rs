@@ -48,10 +48,7 @@ impl Frame {
     /// Those of `rows` that pass, given a way to get their codes, which must fit 32 bits. The codes
     /// are not fetched if the bounds decide.
     pub fn select(self, test: &IntTest, rows: &Rows, codes: impl FnOnce() -> Vec<u32>) -> Vec<u32> {
-        let wanted = match test {
-            IntTest::Between(bounds) => *bounds,
-            IntTest::In(set) => set.bounds(),
-        };
+        let wanted = test.bounds();
         let (min, max) = (wanted.min.max(self.bounds.min), wanted.max.min(self.bounds.max));
         if min > max {
             return Vec::new();
@@ -87,12 +84,14 @@ pub struct Ints {
 }
 
 impl Ints {
-    pub fn encode(out: &mut Vec<u8>, values: &[i64]) {
+    /// Gives the values' bounds.
+    pub fn encode(out: &mut Vec<u8>, values: &[i64]) -> Bounds {
         let frame = Frame::of(values);
         let width = Packed::width_for(frame.code(frame.bounds.max));
         put(out, &frame);
         Packed::encode(out, width.min(32), values, |value| frame.code(value) as u32);
         Packed::encode(out, width.saturating_sub(32), values, |value| (frame.code(value) >> 32) as u32);
+        frame.bounds
     }
 
     pub fn parse(reader: &mut Reader, rows: u32) -> Option<Self> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rowhash_core::vector::{IntTest, Pool};
+use rowhash_core::vector::{Blocks, IntTest, Pool};
 use rowhash_core::{Bounds, Result, Rows, Source, Values, Vector, hash, simd};
 
 use super::file::{SegmentFile, get_or_load};
@@ -40,6 +40,10 @@ impl Source for StoredColumn {
 
     fn dictionary(&self) -> Result<Option<&Arc<Pool>>> {
         Ok(self.get()?.dictionary())
+    }
+
+    fn blocks(&self) -> Result<Option<&Blocks>> {
+        Ok(self.get()?.blocks())
     }
 }
 

@@ -10,6 +10,7 @@
 //! Invariant: the slot of a NULL holds some valid value: within the bounds, or a code of the pool.
 
 mod batch;
+mod blocks;
 mod builder;
 pub mod packed;
 mod pool;
@@ -22,6 +23,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::{Batch, ColumnId};
+pub use self::blocks::Blocks;
 pub use self::builder::VectorBuilder;
 pub use self::pool::{Pool, PoolMemo, Texts};
 pub use self::source::{IntSet, IntTest, Rows, Source};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Bounds, Values, Vector};
+use super::{Blocks, Bounds, Values, Vector};
 use crate::{Result, simd};
 
 /// Positions in a column. A list may repeat positions and come in any order.
@@ -116,6 +116,29 @@ impl IntTest {
         simd::select(rows, &keep)
     }
 
+    /// False only if no value within `bounds` passes.
+    pub fn may_pass(&self, bounds: Bounds) -> bool {
+        /// A longer stretch of a set costs more to search than a block does to read.
+        const WORDS_MAX: usize = 1024;
+        let wanted = self.bounds();
+        let (min, max) = (wanted.min.max(bounds.min), wanted.max.min(bounds.max));
+        match self {
+            Self::In(set) if min <= max => {
+                let [first, last] = [min, max].map(|value| (value - wanted.min) as usize / 32);
+                last - first > WORDS_MAX || set.words[first..=last].iter().any(|&word| word != 0)
+            }
+            _ => min <= max,
+        }
+    }
+
+    /// No value outside these passes.
+    pub fn bounds(&self) -> Bounds {
+        match self {
+            Self::Between(bounds) => *bounds,
+            Self::In(set) => set.bounds,
+        }
+    }
+
     fn passes(&self, value: i64) -> bool {
         match self {
             Self::Between(bounds) => (bounds.min..=bounds.max).contains(&value),
@@ -138,6 +161,11 @@ pub trait Source: Sync {
 
     /// For dictionary-coded text without NULLs: the dictionary, whose codes `select` then tests.
     fn dictionary(&self) -> Result<Option<&Arc<super::Pool>>> {
+        Ok(None)
+    }
+
+    /// Bounds on the values or codes that `select` tests, if any are known.
+    fn blocks(&self) -> Result<Option<&Blocks>> {
         Ok(None)
     }
 }
