@@ -71,7 +71,7 @@ impl Changes {
         if bytes > BUFFER_BYTES_MAX {
             Piece::of_buffer(&self.inserted)
         } else {
-            Piece::of_small_runs(&self.inserted)
+            Piece::of_small_runs(&self.inserted).filter(|_| !self.table.is_in_stretches())
         }
     }
 

@@ -13,6 +13,7 @@
 //!
 //! Invariant: a piece takes at least one row of its anchor, and holds about one segment in memory.
 
+pub mod arrival;
 mod band;
 
 use std::ops::Range;
@@ -83,6 +84,9 @@ impl Piece {
     /// The piece that is due, if any. The densest anchor goes first, so that a half-absorbed run is
     /// finished rather than rewritten for its own sake.
     pub fn choose(table: &TableDef, shard: &Shard, is_idle: bool) -> Result<Option<Self>> {
+        if table.is_in_stretches() {
+            return arrival::choose(shard, is_idle);
+        }
         let mut segments: Vec<&LiveSegment> = shard.iter().collect();
         segments.sort_by(|a, b| density(&b.segment).total_cmp(&density(&a.segment)));
         if table.clustering.is_some() {
@@ -130,7 +134,7 @@ impl Piece {
         Ok(None)
     }
 
-    /// Makes one segment, or one for each band. `number` names each file.
+    /// Makes one segment, or one for each band or stretch. `number` names each file.
     pub fn merge(self, directory: &Directory, number: impl Fn() -> u64, table: &TableDef) -> Result<Merged> {
         let sources = self.0.iter().map(|(live, rows)| (&*live.segment, live.live_rows(rows.clone())));
         let all = Parcel::merge(table, &sources.collect::<Vec<_>>(), None)?;
@@ -139,7 +143,12 @@ impl Piece {
             // With its row IDs loaded, moving deletes to it cannot fail.
             output.row_ids(&Rows::all(0)).map(|_| output)
         };
-        let outputs = match table.band_keys(&all.columns).and_then(|keys| clustering::bands(&keys)) {
+        let parts =
+            match table.is_in_stretches() && self.0.iter().all(|(live, _)| live.segment.is_in_memory()) {
+                true => arrival::stretches(&all.uniqueness),
+                false => table.band_keys(&all.columns).and_then(|keys| clustering::bands(&keys)),
+            };
+        let outputs = match parts {
             Some(bands) => {
                 bands.into_iter().map(|rows| write(all.take(&Rows::List(rows)))).collect::<Result<_>>()?
             }

@@ -20,6 +20,7 @@ mod shard;
 mod testing;
 
 pub use amp::{Amp, CatalogLog};
+pub use compaction::arrival::stretch_rows;
 pub use delta::{Delta, Export};
 pub use disk::{Disk, DiskFile, DiskLock, OsDisk, ReadOnlyDisk};
 pub use handle::{AmpHandle, Change, LiveSegment, Shard, TransactionId};

@@ -146,7 +146,17 @@ pub fn merge_tiers(table: &TableDef, segments: &mut Vec<LiveSegment>, frozen: Op
         let mut counts = [0; u32::BITS as usize];
         segments.iter().filter_map(tier).for_each(|tier| counts[tier] += 1);
         let Some(full) = counts.iter().position(|&count| count >= TIER_SEGMENTS) else { return };
-        let merged: Vec<_> = segments.extract_if(.., |live| tier(live) == Some(full)).collect();
+        let mut merged: Vec<_> = segments.extract_if(.., |live| tier(live) == Some(full)).collect();
+        // Rows that came between these stay between them.
+        if table.has_no_index() {
+            let ranges = merged.iter().map(|live| live.segment.hash_range());
+            let (first, last) =
+                ranges.fold((u32::MAX, 0), |(first, last), it| (it.first.min(first), it.last.max(last)));
+            let is_between = |range: HashRange| first < range.first && range.last < last;
+            merged.extend(
+                segments.extract_if(.., |live| tier(live).is_some() && is_between(live.segment.hash_range())),
+            );
+        }
         let sources =
             merged.iter().map(|live| (&*live.segment, live.live_rows(0..live.segment.len() as u32)));
         let plain = Parcel::merge(table, &sources.collect::<Vec<_>>(), None).expect("memory can be read");

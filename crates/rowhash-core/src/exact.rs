@@ -72,6 +72,8 @@ pub enum Extension {
     ForeignFunction,
     NoLength,
     TableBeforeColumns,
+    AmpIndexAlone,
+    PlacingRowsAnew,
 }
 
 impl Extension {
@@ -109,6 +111,10 @@ impl Extension {
             Self::ForeignFunction => (Code::Syntax, "this function"),
             Self::NoLength => (Code::Syntax, "VARCHAR or VARBYTE without a length"),
             Self::TableBeforeColumns => (Code::Syntax, "CREATE INDEX with the table before the columns"),
+            Self::AmpIndexAlone => (Code::Syntax, "PRIMARY AMP without PARTITION BY COLUMN"),
+            Self::PlacingRowsAnew => {
+                (Code::Syntax, "another primary index or partitioning for a table that has rows")
+            }
         };
         Error::new(code, format!("Teradata does not accept {what}")).hint("SET SESSION EXACT OFF accepts it.")
     }

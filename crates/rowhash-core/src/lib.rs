@@ -2,6 +2,7 @@
 //! map, table definitions and errors.
 
 mod address;
+mod arrivals;
 pub mod browse;
 pub mod calendar;
 pub mod clustering;
@@ -28,6 +29,7 @@ mod value;
 pub mod vector;
 
 pub use address::RowAddress;
+pub use arrivals::Arrivals;
 pub use clustering::Clustering;
 pub use code::Code;
 pub use collation::Collation;

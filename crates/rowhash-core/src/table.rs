@@ -40,6 +40,8 @@ pub struct TableDef {
     pub name: String,
     pub kind: TableKind,
     pub lifetime: Lifetime,
+    /// A global temporary table in which SET SESSION FUNCTION TRACE can have the steps recorded.
+    pub is_trace: bool,
     pub columns: Vec<ColumnDef>,
     pub primary_index: PrimaryIndex,
     /// In the order of their numbers.
@@ -165,7 +167,8 @@ pub struct Check {
     pub sql: String,
 }
 
-/// The columns whose hash places a row. A table with NO PRIMARY INDEX has such columns too.
+/// The columns whose hash places a row. With NO PRIMARY INDEX there are none, and a row's hash is
+/// [drawn](crate::Arrivals) as it arrives.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PrimaryIndex {
     /// Positions in [`TableDef::columns`].
@@ -175,6 +178,8 @@ pub struct PrimaryIndex {
     pub name: Option<String>,
     /// `None` for NO PRIMARY INDEX.
     pub origin: Option<IndexOrigin>,
+    /// PRIMARY AMP: an AMP keeps its rows in segments of those that came together, not in one run by hash.
+    pub is_amp_only: bool,
 }
 
 /// How an index was declared.
@@ -285,12 +290,12 @@ impl TableOption {
 impl PrimaryIndex {
     /// An index clause with no name.
     pub fn on(columns: Vec<usize>, unique: bool) -> Self {
-        Self { columns, unique, name: None, origin: Some(IndexOrigin::Index) }
+        Self { columns, unique, name: None, origin: Some(IndexOrigin::Index), is_amp_only: false }
     }
 
-    /// NO PRIMARY INDEX in a table of this many columns, which all help to spread its rows.
-    pub fn none(columns: usize) -> Self {
-        Self { origin: None, ..Self::on((0..columns.min(TableDef::INDEX_COLUMNS_MAX)).collect(), false) }
+    /// NO PRIMARY INDEX.
+    pub fn none() -> Self {
+        Self { origin: None, ..Self::on(Vec::new(), false) }
     }
 }
 
@@ -308,6 +313,7 @@ impl TableDef {
             name: name.into(),
             kind,
             lifetime: Lifetime::Permanent,
+            is_trace: false,
             columns,
             primary_index: PrimaryIndex::on(vec![0], false),
             indexes: Vec::new(),
@@ -320,6 +326,21 @@ impl TableDef {
             options: Vec::new(),
             notes: Notes::default(),
         }
+    }
+
+    /// NO PRIMARY INDEX.
+    pub fn has_no_index(&self) -> bool {
+        self.primary_index.columns.is_empty()
+    }
+
+    /// Whether rows that came together are stored together.
+    pub fn keeps_arrival_order(&self) -> bool {
+        self.has_no_index() || self.primary_index.is_amp_only
+    }
+
+    /// Whether each segment is a stretch of rows that came together, sorted by hash on its own.
+    pub fn is_in_stretches(&self) -> bool {
+        self.primary_index.is_amp_only && self.clustering.is_none()
     }
 
     /// Whether its rows have a second copy wherever there is a second node. That is the default.

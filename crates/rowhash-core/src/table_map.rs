@@ -19,7 +19,7 @@ pub struct Sparse {
 
 #[derive(Clone)]
 pub struct TableMap<'a> {
-    all: &'a AmpMap,
+    pub(crate) all: &'a AmpMap,
     /// Ascending, and empty unless the map is sparse.
     few: Vec<AmpId>,
 }

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use rowhash_core::exact::Extension;
 use rowhash_core::object::Notes;
 use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, Error, Lifetime, LockMode, Result, TableDef, TableId};
@@ -54,7 +55,7 @@ pub fn create(
 /// With `rows`, they are copied to a table that takes the old one's name.
 pub fn alter(
     transaction: &Transaction,
-    Former { table: old, sources, strays }: &Former,
+    Former { table: old, sources, strays, must_be_empty }: &Former,
     new: &TableDef,
     rows: Source,
 ) -> Result<Activity> {
@@ -74,7 +75,10 @@ pub fn alter(
         let def = put(transaction, new, transaction.store().next_table()?);
         collect::carry_over(transaction, old, &def, sources)?;
         reference::lock_parents(transaction, &def, def.enforced_references())?;
-        dml::run(transaction, &Modify::copy(def.clone(), query.clone()), Some(program), &[])?;
+        let copied = dml::run(transaction, &Modify::copy(def.clone(), query.clone()), Some(program), &[])?;
+        if *must_be_empty && copied.rows() > 0 {
+            return Err(Extension::PlacingRowsAnew.refusal());
+        }
         remove(transaction, old)?;
         reference::require_parent_keys(transaction)?;
         // Only UPPERCASE changes values.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use rowhash_core::{
-    Code, ColumnDef, DataType, Error, Layout, LockMode, Result, TableDef, Value, Values, Vector,
+    Code, ColumnDef, DataType, Error, Layout, LockMode, Result, TableDef, TableKind, Value, Values, Vector,
 };
 use rowhash_sql::NAME_CHARACTERS_MAX;
 
@@ -92,6 +92,10 @@ impl<'a> Load<'a> {
     pub fn append(&self, mut columns: Vec<Vector>) -> Result<()> {
         self.transaction.context.watch.interrupt.check().map_err(|it| self.writer.fail(it))?;
         let table = self.table();
+        // The writer would take one more for the rows' AMPs.
+        if columns.len() > table.columns.len() {
+            return Err(self.writer.fail(self.writer.constraints().misfit()));
+        }
         if let Some((position, rule)) = table.identity()
             && let Some(column) = columns.get_mut(position)
             && matches!(column.values, Values::Int(..) | Values::Wide(_))
@@ -151,12 +155,18 @@ fn check_new(table: &TableDef) -> Result<()> {
         return refuse(Code::Limit, format!("it has more than {} columns", TableDef::COLUMNS_MAX));
     }
     let index = &primary_index.columns;
-    if !(1..=TableDef::INDEX_COLUMNS_MAX).contains(&index.len())
+    if columns.is_empty()
+        || index.len() > TableDef::INDEX_COLUMNS_MAX
+        || index.is_empty() != primary_index.origin.is_none()
         || index.iter().any(|&at| at >= columns.len())
     {
         let message =
             format!("its primary index must be 1 to {} of its columns", TableDef::INDEX_COLUMNS_MAX);
         return refuse(Code::BadInput, message);
+    }
+    if table.keeps_arrival_order() && (primary_index.unique || table.kind != TableKind::Multiset) {
+        let message = "with NO PRIMARY INDEX or PRIMARY AMP it must be MULTISET, and its index not unique";
+        return refuse(Code::BadInput, message.into());
     }
     if !table.indexes.is_empty() || !table.references.is_empty() || table.identity().is_some() {
         let message = "only CREATE TABLE makes secondary indexes, foreign keys and identity columns";

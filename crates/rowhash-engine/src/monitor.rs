@@ -7,6 +7,7 @@
 
 mod log;
 pub mod requests;
+mod steps;
 mod work;
 
 use std::borrow::Cow;
@@ -15,13 +16,15 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use rowhash_core::{AmpId, Code, Error, Interrupt, NodeId};
-use rowhash_plan::{Profile, SessionState};
+use rowhash_core::{AmpId, Code, Error, Interrupt, NodeId, TableDef};
+use rowhash_plan::{Profile, Program, SessionState};
 use rowhash_sql::without_passwords;
 use serde::{Deserialize, Serialize};
 
 pub use self::log::{Batch, Entry};
 use self::log::{Log, SLOW_MICROS};
+use self::steps::Recorder;
+pub use self::steps::{Share, TracedStep};
 use self::work::Work;
 use crate::transaction::clock;
 use crate::{Activity, Database, lock};
@@ -83,6 +86,8 @@ struct Notes {
     /// The statement before it, in the same request, had one.
     follows_password: bool,
     work: Work,
+    /// Present while the session is traced.
+    recorder: Option<Recorder>,
     requests: u64,
     in_transaction: bool,
 }
@@ -121,6 +126,7 @@ impl Watch {
             has_password: false,
             follows_password: false,
             work: Work::default(),
+            recorder: None,
             requests: 0,
             in_transaction: false,
         };
@@ -156,7 +162,8 @@ impl Watch {
     }
 
     /// A program of the current request has run to its end.
-    pub fn note(&self, profile: &Profile) {
+    pub fn note(&self, program: &Program, profile: &Profile) {
+        self.record(|recorder| recorder.add_program(program, profile));
         self.measure(|entry, work| {
             entry.steps = entry.steps.saturating_add(profile.steps.len() as u32);
             for step in &profile.steps {
@@ -179,7 +186,8 @@ impl Watch {
     }
 
     /// The current request has stored or deleted rows on this AMP.
-    pub(crate) fn note_changed(&self, amp: AmpId, rows: u64) {
+    pub(crate) fn note_changed(&self, table: &TableDef, amp: AmpId, rows: u64) {
+        self.record(|recorder| recorder.add_change(table, amp, rows));
         self.measure(|_, work| work.add(amp, rows));
     }
 
@@ -204,6 +212,29 @@ impl Watch {
     pub fn follow(&self, session: &Arc<SessionState>) {
         if let Some(Listed { monitor, notes, .. }) = self.listed.as_deref() {
             lock(notes).follow(monitor, session);
+        }
+    }
+
+    /// That of the current request, as the query log shows it.
+    pub(crate) fn query_id(&self) -> Option<u64> {
+        Some(lock(&self.listed.as_ref()?.notes).running?.id)
+    }
+
+    /// The steps since the last call. `goes_on` says whether to note the next ones.
+    pub(crate) fn take_steps(&self, goes_on: bool) -> Vec<TracedStep> {
+        let Some(listed) = &self.listed else { return Vec::new() };
+        let recorder = &mut lock(&listed.notes).recorder;
+        let steps = recorder.get_or_insert_default().take();
+        recorder.take_if(|_| !goes_on);
+        steps
+    }
+
+    fn record(&self, add: impl FnOnce(&mut Recorder)) {
+        if let Some(listed) = &self.listed
+            && let Notes { running: Some(entry), recorder: Some(recorder), .. } = &mut *lock(&listed.notes)
+            && !entry.is_veiled
+        {
+            add(recorder.of_request(entry.id, entry.start));
         }
     }
 

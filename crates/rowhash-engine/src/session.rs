@@ -9,6 +9,7 @@ mod open;
 mod rerun;
 pub(crate) mod settings;
 mod system;
+mod trace;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use rowhash_sql::ast::Statement;
 pub(crate) use self::enclosure::Enclosure;
 pub use self::open::{Description, Status};
 use self::rerun::Journal;
+use self::trace::Tracer;
 use crate::monitor::Watch;
 use crate::prepared::{Procedures, RequestCache, Shapes};
 use crate::transaction::{Context, Transaction, clock};
@@ -57,6 +59,7 @@ pub struct Session {
     /// How often it has done something that no rollback undoes.
     commits: u64,
     journal: Option<Journal>,
+    tracer: Tracer,
 }
 
 /// A session whose transaction is with a load, and must outlast it. It counts as failed unless that gives it back.
@@ -84,6 +87,7 @@ impl Session {
             has_defined: false,
             commits: 0,
             journal: None,
+            tracer: Tracer::default(),
             recent: RequestCache::default(),
             commands: Vec::new(),
             open: None,
@@ -198,7 +202,8 @@ impl Session {
     /// that is still open is rolled back.
     pub fn drop_temporary_tables(&mut self) {
         self.fail();
-        self.context.workspace = Arc::default();
+        self.context.watch.take_steps(false);
+        (self.context.workspace, self.tracer) = Default::default();
     }
 
     fn fail(&mut self) {
@@ -229,6 +234,13 @@ impl Session {
             transaction.context.session = context.session.clone();
         }
         Ok(transaction)
+    }
+
+    /// As [`Self::transaction`], for a statement that is about to run.
+    pub(crate) fn next_statement(&mut self) -> Result<&mut Transaction> {
+        self.transaction()?;
+        let transaction = self.transaction.as_mut().expect("a transaction was just started");
+        self.tracer.catch_up(transaction).map(|()| transaction)
     }
 
     /// Takes over what a statement has set.
@@ -269,7 +281,11 @@ impl Session {
 
     fn commit(&mut self) -> Result<()> {
         self.forget_transaction();
-        self.transaction.take().map_or(Ok(()), Transaction::commit)?;
+        if let Some(transaction) = self.transaction.take() {
+            let id = transaction.id();
+            transaction.commit()?;
+            self.tracer.note_commit(id);
+        }
         self.commits += 1;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_amp::{DeleteMarks, LiveSegment, RowHashes};
 use rowhash_core::{
-    AmpId, Batch, Bounds, ColumnId, HashRange, Result, RowAddress, RowHash, Rows, Source, Vector,
+    AmpId, Batch, Bounds, ColumnId, HashRange, Result, RowAddress, RowHash, Rows, Source, TableDef, Vector,
 };
 use rowhash_plan::Listing;
 use rowhash_plan::bands::Bands;
@@ -18,7 +18,7 @@ use crate::spool::Chunk;
 
 /// Large enough to hide the cost of starting one, small enough for its groups to stay in cache.
 pub const MORSEL_ROWS: usize = 1 << 15;
-/// A range of hashes has about this many rows in each band, up to [`BANDED_ROWS_MAX`] in all.
+/// A range of hashes has about this many rows in each band or stretch, up to [`BANDED_ROWS_MAX`] in all.
 const BAND_BATCH_ROWS: usize = 1 << 10;
 const BANDED_ROWS_MAX: usize = 8 * MORSEL_ROWS;
 
@@ -121,6 +121,14 @@ impl<'a> Store<'a> {
 }
 
 impl Piece<'_> {
+    /// Ascends with the time at which its rows came. Segments are numbered as they are made.
+    fn arrival(&self, table: &TableDef) -> u64 {
+        match self.store {
+            Store::Segment { live, .. } if !table.has_no_index() => live.segment.id().0,
+            _ => self.hashes.first.into(),
+        }
+    }
+
     /// Those of the piece's rows whose hash is in `range`.
     pub fn rows_in(&self, range: HashRange) -> Result<Range<u32>> {
         if range.first <= self.hashes.first && self.hashes.last <= range.last {
@@ -155,7 +163,10 @@ pub fn pieces<'a>(relation: &'a Relation, amp: AmpId, context: &Context<'a>) -> 
                 piece.rows.len() as f64 / (f64::from(piece.hashes.last - piece.hashes.first) + 1.0)
             };
             let main = pieces.iter().max_by_key(|piece| piece.rows.len()).map_or(0.0, density);
-            pieces.sort_by_key(|piece| (density(piece) * 2.0 < main, piece.hashes.first));
+            match access.table.keeps_arrival_order() {
+                true => pieces.sort_by_key(|piece| piece.arrival(&access.table)),
+                false => pieces.sort_by_key(|piece| (density(piece) * 2.0 < main, piece.hashes.first)),
+            }
             pieces
         }
     }
@@ -219,7 +230,11 @@ pub fn aligned_morsels<'a>(tables: &[Reach<'a>], context: &Context<'a>) -> Vec<V
     let of_amp = |amp| {
         let pieces: Vec<_> = tables.iter().map(|table| table.pieces(amp, context)).collect();
         let is_banded = |piece: &&Piece| matches!(piece.store, Store::Segment { live, .. } if live.segment.band() != Bounds::ALL);
-        let runs = pieces.iter().flatten().filter(is_banded).count();
+        let runs_of = |(table, pieces): (&Reach, &Vec<Piece>)| match table.relation {
+            Relation::Table(access) if access.table.is_in_stretches() => pieces.len(),
+            _ => pieces.iter().filter(is_banded).count(),
+        };
+        let runs: usize = tables.iter().zip(&pieces).map(runs_of).sum();
         let size = (runs * BAND_BATCH_ROWS).clamp(MORSEL_ROWS, BANDED_ROWS_MAX);
         let count = row_count(pieces.iter().flatten()).div_ceil(size);
         (0..count).map(move |at| {

@@ -220,6 +220,7 @@ impl<'a> Stage<'a> for Number<'a> {
                 let before = self.numbered.fetch_add(batch.len() as u64, Relaxed) as i64;
                 (before + 1..before + 1 + batch.len() as i64).collect()
             }
+            Numbering::Amp => vec![next.place.amp.0.into(); batch.len()],
             Numbering::Random => (0..batch.len()).map(|_| self.rng.i64(..)).collect(),
         };
         let numbers = Rc::new(Vector::ints(numbers));

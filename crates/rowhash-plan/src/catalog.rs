@@ -158,6 +158,7 @@ pub struct SessionState {
     pub exact: bool,
     /// The pairs of the session, then those of the transaction, each as `name=value;`.
     pub query_band: [String; 2],
+    pub trace: Option<Trace>,
     #[serde(skip)]
     pub settings: Settings,
 }
@@ -169,6 +170,14 @@ pub struct Acting {
     pub id: Id,
     /// The procedure's database, if that must have them too.
     pub owner: Option<String>,
+}
+
+/// SET SESSION FUNCTION TRACE.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    pub table: TableId,
+    /// The text after USING.
+    pub mask: String,
 }
 
 impl SessionState {
@@ -198,6 +207,7 @@ impl Default for SessionState {
             database: DBC.into(),
             exact: false,
             query_band: Default::default(),
+            trace: None,
             settings: Settings::default(),
         }
     }

@@ -108,7 +108,8 @@ fn program_steps<'a>(
         ));
     }
     let spool = program.steps.len();
-    let change = change(&statement.action).map(|change| format!("{change} from Spool {spool} (Last Use)."));
+    let change = change(&statement.action)
+        .map(|change| format!("{change} from Spool {spool} (Last Use).{}", dealing(&statement.action)));
     steps.extend(change.map(|change| (change, None)));
     steps
 }
@@ -123,6 +124,9 @@ fn direct_steps<'a>(statement: &Bound, modify: &Modify) -> Steps<'a> {
     };
     let step = match count {
         Some(1) => format!("do a single-AMP INSERT into {table}."),
+        Some(count) if modify.table.has_no_index() => {
+            format!("do a single-AMP INSERT of {} into {table}.", rows(count as u64))
+        }
         Some(count) => format!("do an INSERT of {} into {table}, each on its own AMP.", rows(count as u64)),
         None => format!("do an all-AMPs DELETE from {table} of all rows, without reading any."),
     };
@@ -147,6 +151,29 @@ fn change(action: &Action) -> Option<String> {
         _ => return None,
     };
     Some(format!("do {step} {table}"))
+}
+
+/// How a query's rows find their AMPs, if the table has no primary index to say.
+fn dealing(action: &Action) -> String {
+    let table = match action {
+        Action::Modify(modify) if modify.matched.is_none() => &*modify.table,
+        Action::CreateTable { table, .. } | Action::AlterTable { new: table, .. } => table,
+        _ => return String::new(),
+    };
+    let Some(query) = action.query().filter(|_| table.has_no_index()) else { return String::new() };
+    match query.outputs.get(table.columns.len()) {
+        None => " Blocks of rows are dealt out to the AMPs in turn.".into(),
+        Some(_) if query.amp.is_some() => " Each row is appended locally, on the AMP that has it.".into(),
+        Some((_, keys)) => format!(" The rows are redistributed by the hash code of ({keys}) to all AMPs."),
+    }
+}
+
+/// A few words on the step at this position.
+pub fn step_title(program: &Program, at: usize) -> String {
+    let (step, narrator) = (&program.steps[at], Narrator { program, at, first_number: 1, last_uses: &[] });
+    let work = step.all_operators().find_map(step_name).unwrap_or("RETRIEVE step");
+    let inputs = list(step.inputs().map(|input| narrator.relation(&input.relation)));
+    format!("{work} from {inputs} into Spool {}", at + 1)
 }
 
 fn qualified(table: &TableDef) -> String {
@@ -257,7 +284,7 @@ impl Narrator<'_> {
                 text += &format!(" We do a {name} from the result.");
             }
             let sentence = match operator {
-                Operator::Compute(_) | Operator::Rename(_) => continue,
+                Operator::Compute(_) | Operator::Rename(_) | Operator::Number(Numbering::Amp, _) => continue,
                 Operator::Filter(conditions) => {
                     format!("Rows are kept with a condition of {}.", self.conditions(conditions))
                 }
@@ -322,7 +349,8 @@ impl Narrator<'_> {
                         |c: &mut Expr| crate::walk::equality(c).is_some() && c.columns().iter().all(is_index);
                     let value = self.sql(&conditions.extract_if(.., fixes_index).collect::<Vec<_>>());
                     let unique = if index.unique { "unique " } else { "" };
-                    text += &format!(" by way of the {unique}primary index \"{value}\"");
+                    let amp = if index.is_amp_only { "AMP " } else { "" };
+                    text += &format!(" by way of the {unique}primary {amp}index \"{value}\"");
                     condition_phrase = "a residual condition";
                 } else {
                     text += &format!(" by way of {scan}");

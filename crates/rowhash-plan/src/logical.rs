@@ -123,6 +123,8 @@ pub struct Query {
     pub outputs: Vec<(ColumnId, String)>,
     pub order: Vec<SortKey>,
     pub limit: Option<Limit>,
+    /// An output that the plan does not make: the number of the AMP on which each row ends up.
+    pub amp: Option<ColumnId>,
     pub columns: Columns,
 }
 

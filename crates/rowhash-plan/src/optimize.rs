@@ -2,18 +2,18 @@
 
 use rowhash_core::Result;
 
-use crate::cost::{Network, Planner};
+use crate::cost::{Network, Node, Planner};
 use crate::logical::{Plan, Query};
 use crate::lower::Lowering;
 use crate::rewrite::rewrite;
-use crate::steps::{Placement, Program};
+use crate::steps::{Numbering, Placement, Program};
 use crate::walk::ColumnSet;
 use crate::{Catalog, Settings};
 
 pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Result<Program> {
-    let Query { plan, shared, outputs, order, limit, mut columns } = query;
-    let needed: ColumnSet =
-        outputs.iter().map(|(id, _)| *id).chain(order.iter().map(|key| key.column)).collect();
+    let Query { plan, shared, outputs, order, limit, amp, mut columns } = query;
+    let made = outputs.iter().map(|(id, _)| *id).filter(|&id| Some(id) != amp);
+    let mut needed: ColumnSet = made.chain(order.iter().map(|key| key.column)).collect();
     let (plan, shared) = rewrite(plan, shared, &needed, &mut columns, catalog, settings)?;
     let mut read = vec![ColumnSet::default(); shared.len()];
     for plan in shared.iter().chain([&plan]) {
@@ -30,6 +30,10 @@ pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Res
     let mut node = planner.cheapest(plan)?;
     if let Some(limit) = limit {
         node = planner.partial_top(node, &order, limit);
+    }
+    if let Some(amp) = amp {
+        node = Node::number(&node, Numbering::Amp, vec![amp]);
+        needed.extend([amp]);
     }
     let mut lowering = Lowering::new(&columns);
     shared.iter().zip(&read).for_each(|(node, read)| lowering.share(node, read));

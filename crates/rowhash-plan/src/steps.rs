@@ -250,6 +250,8 @@ pub enum Numbering {
     /// From 1 over all AMPs, without gaps, in no order.
     Consecutive,
     Random,
+    /// The number of the AMP that has the row.
+    Amp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -95,11 +95,13 @@ mod tests {
         let vector = Vector::ints(values).with_nulls(Some(nulls));
         assert!(blocks.fit(ROWS) && !blocks.fit(2 * ROWS));
         for _ in 0..200 {
-            let (min, rows) = (random.i64(-10_000..12_000), random.u32(..ROWS / 2)..random.u32(ROWS / 2..=ROWS));
+            let (min, rows) =
+                (random.i64(-10_000..12_000), random.u32(..ROWS / 2)..random.u32(ROWS / 2..=ROWS));
             let mut ends = IntSet::new(Bounds { min, max: min + 9000 });
             [min, min + 9000].into_iter().for_each(|value| ends.insert(value));
             for test in [IntTest::Between(Bounds { min, max: min + 100 }), IntTest::In(ends.into())] {
-                let (kept, all) = (blocks.keep(&test, std::slice::from_ref(&rows)), Rows::Range(rows.clone()));
+                let (kept, all) =
+                    (blocks.keep(&test, std::slice::from_ref(&rows)), Rows::Range(rows.clone()));
                 let passed = test.select(&vector.take(&all), &all);
                 assert!(passed.iter().all(|row| kept.iter().any(|range| range.contains(row))));
                 assert!(kept.iter().all(|range| rows.start <= range.start && range.end <= rows.end));

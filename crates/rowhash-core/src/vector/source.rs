@@ -124,8 +124,13 @@ impl IntTest {
         let (min, max) = (wanted.min.max(bounds.min), wanted.max.min(bounds.max));
         match self {
             Self::In(set) if min <= max => {
-                let [first, last] = [min, max].map(|value| (value - wanted.min) as usize / 32);
-                last - first > WORDS_MAX || set.words[first..=last].iter().any(|&word| word != 0)
+                let [first, last] = [min, max].map(|value| (value - wanted.min) as usize);
+                let has_any = |at: usize| {
+                    let from = if at == first / 32 { u32::MAX << (first % 32) } else { u32::MAX };
+                    let to = if at == last / 32 { u32::MAX >> (31 - last % 32) } else { u32::MAX };
+                    set.words[at] & from & to != 0
+                };
+                (last - first) / 32 > WORDS_MAX || (first / 32..=last / 32).any(has_any)
             }
             _ => min <= max,
         }

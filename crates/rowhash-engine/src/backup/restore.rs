@@ -171,7 +171,11 @@ fn restore_table(transaction: &Transaction, folder: &Path, number: usize, saved:
         Constraints::of(&bare, Some(&transaction.catalog()))?,
     );
     transaction.on_workers(|| {
-        pieces.par_iter().try_for_each(|piece| rows.read(piece, |columns| writer.append(columns)))
+        let append = |piece| rows.read(piece, |columns| writer.append(columns));
+        match def.keeps_arrival_order() {
+            true => pieces.iter().try_for_each(append),
+            false => pieces.par_iter().try_for_each(append),
+        }
     })?;
     writer.finish(transaction, Duplicates::Refused)?;
     if bare != *def {

@@ -82,7 +82,10 @@ impl Part<'_> {
             let range = start as u32..segment.len().min(start + BATCH_ROWS) as u32;
             let mut rows = Parcel::of_rows(self.table, segment, &Rows::Range(range.clone()), None)?;
             let key: Vec<_> = primary_index.columns.iter().map(|&at| &rows.columns[at]).collect();
-            require(hasher.hash(&key) == rows.hashes, "a row hash is not that of the row's primary index")?;
+            require(
+                key.is_empty() || hasher.hash(&key) == rows.hashes,
+                "a row hash is not that of the row's primary index",
+            )?;
             let ids = rows.row_ids();
             let is_ordered = [previous].iter().chain(&ids).is_sorted_by(|a, b| a < b);
             previous = ids[ids.len() - 1];

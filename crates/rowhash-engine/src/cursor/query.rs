@@ -90,7 +90,7 @@ impl Query {
             }
         }
         grant.settle(false);
-        self.profile().inspect(|profile| watch.note(profile));
+        self.profile().inspect(|profile| watch.note(&self.program, profile));
         Ok(())
     }
 

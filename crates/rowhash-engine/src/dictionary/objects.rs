@@ -173,9 +173,7 @@ pub fn tables(dictionary: &Dictionary) -> Listing {
             .nulls("ResolvedCurrent_Timestamp", MOMENT)
             .nulls("SystemDefinedJI VTQualifier TTQualifier", CODE)
             .column("PIColumnCount", SHORT, |(object, _)| {
-                count(object, |table| {
-                    table.primary_index.origin.map_or(0, |_| table.primary_index.columns.len())
-                })
+                count(object, |table| table.primary_index.columns.len())
             })
             .column("PartitioningLevels", SHORT, |(object, _)| {
                 count(object, |table| table.partitioning.len())

@@ -69,7 +69,8 @@ impl<'a> Statement<'a> {
         (by_segment(addresses, values), inserted)
     }
 
-    /// Whole rows, with `values` in the assigned columns and the rest as `rows` of `segment` have them.
+    /// Whole rows, with `values` in the assigned columns and the rest as `rows` of `segment` have them. Without a
+    /// primary index they keep their hashes.
     pub fn updated(&self, segment: &Held, rows: &[u32], values: Vec<Vector>) -> Result<Vec<Vector>> {
         let (all, assigned) = (0..self.modify.table.columns.len(), self.assigned());
         let others: Vec<_> =
@@ -77,7 +78,11 @@ impl<'a> Statement<'a> {
         let (mut given, mut stored) = (values.into_iter(), segment.read(rows, &others)?.into_iter());
         let next =
             |position| if assigned.binary_search(&position).is_ok() { given.next() } else { stored.next() };
-        Ok(all.filter_map(next).collect())
+        let mut whole = Vec::from_iter(all.filter_map(next));
+        if self.modify.table.has_no_index() && !self.constraints.draws_hashes {
+            whole.push(Vector::ints(simd::map(&segment.row_ids(rows)?, |id| id.hash.into())));
+        }
+        Ok(whole)
     }
 
     /// The query has named a row again, which only a delete allows.

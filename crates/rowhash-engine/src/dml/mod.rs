@@ -24,7 +24,7 @@ use self::affected::Shards;
 use self::many::Many;
 use crate::transaction::Transaction;
 use crate::write::index::{self, Changed};
-use crate::write::{Constraints, Duplicates, reference, whole};
+use crate::write::{Constraints, Duplicates, deal, reference, whole};
 use crate::{Activity, Loaded, ddl, lock, look_up, write};
 
 /// Runs a statement once. `program` is that of [`Modify::query`], its parameters still open.
@@ -97,7 +97,11 @@ impl Runner {
             }
             RowSource::AllRows => statement.clear()?,
             RowSource::Query(_) => {
-                let looked_up = self.lookup.as_mut().map(|lookup| statement.look_up(lookup, parameters));
+                let looked_up = self
+                    .lookup
+                    .as_mut()
+                    .filter(|_| transaction.session().trace.is_none())
+                    .map(|lookup| statement.look_up(lookup, parameters));
                 match looked_up.transpose()?.flatten() {
                     Some(counts) => counts,
                     None => statement.query(program.expect("a query has a program"), parameters)?,
@@ -133,7 +137,8 @@ fn evaluate(modify: &Modify, rows: &mut [Vec<Evaluator>], parameters: &[Value]) 
 }
 
 impl Statement<'_> {
-    fn insert(self, columns: Vec<Vector>) -> Result<Counts> {
+    fn insert(self, mut columns: Vec<Vector>) -> Result<Counts> {
+        deal::to_request_amp(self.transaction, &self.modify.table, &mut columns);
         if columns[0].len() <= Modify::FEW_ROWS_MAX {
             return few::apply(self, [columns], Shards::One(&[]));
         }
@@ -199,7 +204,12 @@ impl Statement<'_> {
             drop(first);
             chunks.into_iter().try_for_each(|chunk| many.push(chunk))
         };
-        view.run(program, &sink)?;
+        let has_order =
+            || !program.order().0.is_empty() || program.tables().any(|it| it.table.keeps_arrival_order());
+        match self.modify.matched.is_none() && table.keeps_arrival_order() && has_order() {
+            true => view.run_in_order(program, &sink),
+            false => view.run(program, &sink).map(drop),
+        }?;
         let (rows, chunks) = std::mem::take(&mut *lock(&first));
         if rows <= Modify::FEW_ROWS_MAX {
             return few::apply(self, chunks, shards);

@@ -12,6 +12,10 @@ use rowhash_core::{AmpId, HashRange, Result, Rows, TableDef, TableMap};
 use crate::fingerprint::of_stored_rows;
 
 const WINDOW_ROWS: usize = 1 << 20;
+/// One row in this many helps to cut the windows.
+const SAMPLE_ROWS: usize = 1 << 12;
+/// Merging a PRIMARY AMP table's stretches loses the order of their rows, so it stops once they are worth a file.
+const STRETCH_ROWS_MIN: usize = 2048;
 const PARCEL_BYTES: usize = 8 << 20;
 
 /// Some of a segment's rows.
@@ -64,10 +68,28 @@ impl Piece {
     }
 }
 
-/// Ranges that cover every hash, and in which this many rows are few enough to list.
-pub fn windows(rows: usize) -> impl Iterator<Item = HashRange> {
-    let count = rows.div_ceil(WINDOW_ROWS).max(1);
-    (0..count).map(move |index| HashRange::slice(index, count))
+/// Ranges that cover every hash, and in which the rows are few enough to list. They are cut where the rows are, since
+/// the hashes of a table with NO PRIMARY INDEX lie close together.
+pub fn windows<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> Result<Vec<HashRange>> {
+    let (mut samples, mut unsampled) = (Vec::new(), 0);
+    for piece in pieces {
+        let (Piece::Live(LiveSegment { segment, .. }) | Piece::Marked(segment, _)) = piece;
+        unsampled += Piece::count(std::slice::from_ref(piece));
+        let count = unsampled / SAMPLE_ROWS;
+        unsampled %= SAMPLE_ROWS;
+        if count > 0 {
+            let rows = (1..=count).map(|at| (segment.len() * at / count - 1) as u32);
+            samples.extend(segment.hashes()?.read(&Rows::List(rows.collect())));
+        }
+    }
+    samples.sort_unstable();
+    // A window that mostly has no rows would put them all in a few of its leaves.
+    let end = samples.last().filter(|&&hash| hash < u32::MAX / 2);
+    let cuts = samples.iter().step_by(WINDOW_ROWS / SAMPLE_ROWS).skip(1).chain(end);
+    let mut lasts = Vec::from_iter(cuts.copied().chain([u32::MAX]));
+    lasts.dedup();
+    let firsts = [0].into_iter().chain(lasts.iter().map(|last| last.wrapping_add(1)));
+    Ok(firsts.zip(&lasts).map(|(first, &last)| HashRange { first, last }).collect())
 }
 
 /// The rows in a window, by their AMP under `map`.
@@ -154,16 +176,17 @@ impl Picked {
 
     /// Gives `take` all the rows, in parcels of a few megabytes or of one row.
     pub fn parcels(&self, table: &TableDef, take: &mut dyn FnMut(Parcel) -> Result<()>) -> Result<()> {
-        let (mut sources, mut bytes) = (Vec::new(), 0);
+        let (mut sources, mut bytes, mut count) = (Vec::new(), 0, 0);
         for Run { segment, rows, .. } in &self.0 {
             let row_bytes = (segment.plain_bytes() / segment.len()).max(1);
             for rows in rows.chunks((PARCEL_BYTES / row_bytes).max(1)) {
-                if bytes > 0 && bytes + rows.len() * row_bytes > PARCEL_BYTES {
+                let is_stretch = table.is_in_stretches() && count > STRETCH_ROWS_MIN;
+                if bytes > 0 && (is_stretch || bytes + rows.len() * row_bytes > PARCEL_BYTES) {
                     cut(Parcel::merge(table, &std::mem::take(&mut sources), None)?, take)?;
-                    bytes = 0;
+                    (bytes, count) = (0, 0);
                 }
                 sources.push((&**segment, Rows::List(rows.into())));
-                bytes += rows.len() * row_bytes;
+                (bytes, count) = (bytes + rows.len() * row_bytes, count + rows.len());
             }
         }
         if sources.is_empty() { Ok(()) } else { cut(Parcel::merge(table, &sources, None)?, take) }

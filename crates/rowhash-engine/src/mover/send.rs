@@ -123,7 +123,7 @@ impl Task<'_> {
 
     /// Adds a first round's rows to those that are to move.
     fn count(&self) -> Result<()> {
-        for window in windows(self.rows()).filter(|_| self.gone.is_none()) {
+        for window in windows(&self.come)?.into_iter().filter(|_| self.gone.is_none()) {
             self.job.require_wanted(self.database)?;
             for (amp, picked) in sort_out(&self.come, window, &self.job.next.map.of(&self.table))? {
                 self.takers(amp)
@@ -141,7 +141,7 @@ impl Task<'_> {
             }
         }
         let map = self.job.next.map.of(&self.table);
-        for window in windows(self.rows()) {
+        for window in windows(self.come.iter().chain(self.gone.iter().flatten()))? {
             self.job.require_wanted(self.database)?;
             let mut come = sort_out(&self.come, window, &map)?;
             let mut gone = sort_out(self.gone.as_deref().unwrap_or_default(), window, &map)?;

@@ -103,7 +103,7 @@ impl Plans {
         values: &[Value],
         within: Within,
     ) -> Result<Reply> {
-        let transaction = session.transaction()?;
+        let transaction = session.next_statement()?;
         let reply = until_current(|| {
             let kept = self.current(transaction, statement, types, within)?;
             kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
@@ -113,6 +113,8 @@ impl Plans {
         transaction.confirm()?;
         if matches!(reply, Ok(Reply::Done(Activity::SessionSet))) {
             session.keep_settings();
+            // A trace starts and ends at once, for a load that may come next.
+            session.next_statement()?;
         }
         reply
     }
@@ -137,6 +139,8 @@ impl Kept {
         transaction.database().plan(|| {
             let plan = Plan::new(transaction, statement, types, within)?;
             let (program, lookup) = (plan.program.as_ref(), plan.program.as_ref().and_then(Lookup::new));
+            // A look-up runs no step to trace.
+            let lookup = lookup.filter(|_| transaction.session().trace.is_none());
             let tables =
                 program.filter(|_| lookup.is_none()).into_iter().flat_map(|program| program.tables());
             let sizes =

@@ -18,6 +18,7 @@ pub fn apply(session: &mut SessionState, setting: &Setting, parameters: &[Value]
         Setting::Optimizer(is_on) => session.settings.unoptimized = !is_on,
         Setting::Exact(is_on) => session.exact = *is_on,
         Setting::Database(name) => session.database.clone_from(name),
+        Setting::Trace(trace) => session.trace.clone_from(trace),
         Setting::Roles(roles) => session.roles = *roles,
         Setting::QueryBand { pairs, update, for_transaction } => {
             let text = match pairs.as_ref().map(|pairs| evaluate(pairs, parameters)).transpose()? {

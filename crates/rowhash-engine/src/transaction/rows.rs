@@ -42,7 +42,7 @@ impl Transaction {
     /// Counts what has been done at an AMP of any node, if there is room for it.
     pub fn book(&self, amp: AmpId, table: &TableDef, Footprint { rows, bytes }: Footprint) -> Result<()> {
         if rows > 0 {
-            self.context.watch.note_changed(amp, rows);
+            self.context.watch.note_changed(table, amp, rows);
         }
         if bytes == 0 { Ok(()) } else { self.charge(table, bytes) }
     }

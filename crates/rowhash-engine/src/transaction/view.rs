@@ -178,6 +178,12 @@ impl View<'_> {
         query.compute(Wave::Into(sink))?;
         Ok(query.profile().expect("the wave took all the rows").clone())
     }
+
+    /// As [`Self::run`], but the caller's thread gives `sink` the rows in the answer's order.
+    pub fn run_in_order(&self, program: &Program, sink: &Sink) -> Result<()> {
+        let mut query = self.query(Cow::Borrowed(program))?;
+        std::iter::from_fn(|| query.fetch().transpose()).try_for_each(|chunk| sink(chunk?))
+    }
 }
 
 /// A listing's rows are only on this node.

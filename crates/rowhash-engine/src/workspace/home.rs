@@ -43,7 +43,7 @@ impl Home {
     pub fn move_to(&self, next: Self, tables: &[Arc<TableDef>]) -> Result<()> {
         for (table, from) in tables.iter().flat_map(|table| self.amps.iter().map(move |amp| (table, amp))) {
             let pieces = Piece::all(&from.read(None, table.id));
-            for window in windows(Piece::count(&pieces)) {
+            for window in windows(&pieces)? {
                 for (amp, picked) in sort_out(&pieces, window, &next.map.of(table))? {
                     let to = &next.amps[amp.index()];
                     picked.parcels(table, &mut |parcel| to.import(MOVE, table, Delta::Insert(parcel)))?;

@@ -30,6 +30,8 @@ pub struct Constraints {
     pub references: Arc<[Reference]>,
     checks: Arc<[Check]>,
     band_keys: Arc<BandKeys>,
+    /// The table has NO PRIMARY INDEX, and the rows are new: their last column is an AMP, and not the hash to keep.
+    pub draws_hashes: bool,
     /// Whether they are right only if they were made for the request that uses them.
     pub needs_request: bool,
 }
@@ -45,7 +47,7 @@ struct Check {
 impl Constraints {
     /// For inserts.
     pub fn of(table: &Arc<TableDef>, request: Option<&dyn Catalog>) -> Result<Self> {
-        Self::new(table, request, None, |_| true)
+        Self::new(table, request, None, true, |_| true)
     }
 
     pub fn of_statement(modify: &Modify, request: Option<&dyn Catalog>) -> Result<Self> {
@@ -53,7 +55,7 @@ impl Constraints {
         let view = view_condition.as_ref().map(|(view, condition)| {
             Check::new(format!("the CHECK OPTION of view \"{view}\""), Code::RangeViolated, condition.clone())
         });
-        Self::new(table, request, view, |position| match &modify.matched {
+        Self::new(table, request, view, modify.inserts, |position| match &modify.matched {
             Some(Matched::Update { assigned }) if !modify.inserts => assigned.contains(&position),
             _ => true,
         })
@@ -63,6 +65,7 @@ impl Constraints {
         table: &Arc<TableDef>,
         request: Option<&dyn Catalog>,
         view: Option<Check>,
+        inserts: bool,
         is_changed: impl Fn(usize) -> bool,
     ) -> Result<Self> {
         let rules = rowhash_plan::checks(table, request)?;
@@ -77,6 +80,7 @@ impl Constraints {
             references: table.enforced_references().filter(|it| any_changed(&it.columns)).cloned().collect(),
             checks: checks.chain(view).collect(),
             band_keys: BandKeys::new(levels).into(),
+            draws_hashes: inserts && table.has_no_index(),
             needs_request,
         })
     }
@@ -89,6 +93,7 @@ impl Constraints {
             references: Arc::default(),
             checks: Arc::default(),
             band_keys: Arc::default(),
+            draws_hashes: false,
             needs_request: false,
         }
     }
@@ -98,13 +103,21 @@ impl Constraints {
         reference::lock_parents(transaction, &self.table, self.references.iter())
     }
 
+    pub fn misfit(&self) -> Error {
+        Error::new(
+            Code::BadInput,
+            format!("the rows do not have the columns of table \"{}\"", self.table.name),
+        )
+    }
+
     /// Checks whole rows, and gives them their hashes and any band keys.
+    /// Without a primary index they end in one more column, which is taken for the hash.
     pub(super) fn admit(&self, mut columns: Vec<Vector>) -> Result<Chunk> {
         let table = &self.table;
+        let given = columns.pop_if(|_| table.has_no_index());
         let layouts = table.columns.iter().map(|column| column.data_type.layout());
         if !columns.iter().map(layout).eq(layouts) || columns.iter().any(|c| c.len() != columns[0].len()) {
-            let message = format!("the rows do not have the columns of table \"{}\"", table.name);
-            return Err(Error::new(Code::BadInput, message));
+            return Err(self.misfit());
         }
         self.check_nulls(columns.iter().enumerate())?;
         if table.band_column().is_some() {
@@ -112,6 +125,9 @@ impl Constraints {
             columns.push(keys);
         }
         self.check(columns.iter().enumerate())?;
+        if let Some(Vector { values: Values::Int(given, _), .. }) = given {
+            return Ok(Chunk { hashes: simd::map(&given, |hash| hash as u32), columns });
+        }
         let index = table.primary_index.columns.iter();
         let key: Vec<_> = index.clone().map(|&position| &columns[position]).collect();
         let hashes = RowHasher::new(index.map(|&position| table.columns[position].data_type)).hash(&key);

@@ -15,7 +15,7 @@ use super::changed::{Changed, RowSet};
 use super::chunk::{Chunk, concat, hashes_of};
 use super::courier::{Courier, Effect, Errand, Site};
 use super::unique::{Duplicates, Uniqueness};
-use super::{Constraints, index, pages, reference};
+use super::{Constraints, deal, index, pages, reference};
 use crate::Loaded;
 use crate::remote::{Request, Visit};
 use crate::store::Claim;
@@ -95,8 +95,13 @@ pub fn replace(
     old_ids: Option<&[RowId]>,
 ) -> Result<Loaded> {
     let (table, mut loaded) = (&constraints.table, Loaded::default());
-    if let Some(columns) = columns {
-        let mut rows = constraints.admit(columns)?;
+    if let Some(mut columns) = columns {
+        deal::to_request_amp(transaction, table, &mut columns);
+        let (mut rows, mut lock) = (constraints.admit(columns)?, lock);
+        if constraints.draws_hashes {
+            deal::draw_few(&Courier::new(transaction, table), &mut rows, lock)?;
+            lock = &|_| Ok(());
+        }
         match old_ids.filter(|ids| ids.iter().map(|id| id.hash).eq(rows.hashes.iter().copied())) {
             Some(ids) => {
                 let mut order = Vec::from_iter(0..ids.len() as u32);

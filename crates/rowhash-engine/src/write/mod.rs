@@ -10,6 +10,9 @@
 //!          find the parent of each foreign key                             reference
 //! ```
 //!
+//! New rows of a table that keeps their order of arrival are partitioned by AMP alone, and one with no primary index
+//! has them [dealt](deal) out.
+//!
 //! A [`few`] rows are one group already, and skip the partitions. Whatever touches an AMP's rows is an errand,
 //! which the [`courier`] runs here or on the node that has them.
 //!
@@ -24,6 +27,7 @@ mod changed;
 mod chunk;
 mod constraints;
 mod courier;
+pub mod deal;
 mod dictionary;
 mod edit;
 pub mod few;
@@ -50,6 +54,7 @@ use self::budget::Budget;
 use self::changed::{Changed, RowSet};
 pub use self::chunk::concat;
 pub use self::constraints::Constraints;
+use self::deal::Dealer;
 pub use self::edit::mismatch;
 pub use self::index::reindex;
 use self::order::Order;
@@ -65,6 +70,8 @@ pub struct Writer<'a> {
     constraints: Constraints,
     budget: Budget,
     partitioner: Partitioner<'a>,
+    /// Present if the rows keep their order, and so are partitioned only by AMP.
+    dealer: Option<Dealer>,
     interrupt: Interrupt,
     /// Once rows have been refused, the rest must not be stored without them.
     failure: OnceLock<Error>,
@@ -76,10 +83,14 @@ impl<'a> Writer<'a> {
         let (map, budget) = (transaction.amp_map().clone(), Budget::new(transaction, &constraints.table));
         let (places, columns) =
             (Order::of(&constraints.table).all_keys(map.amp_count()), constraints.table.stored_width());
+        let table = &constraints.table;
+        let is_in_order = constraints.draws_hashes || table.is_in_stretches();
+        let dealer = is_in_order.then(|| Dealer::new(transaction, table));
+        let places = if is_in_order { 0..=map.amp_count() as u64 - 1 } else { places };
         let spool = Spool::shared(database, budget).within(transaction.limit(&constraints.table));
         let partitioner = Partitioner::new(places, columns, budget.block_bytes, spool);
         let interrupt = transaction.context.watch.interrupt.clone();
-        Self { map, constraints, budget, partitioner, interrupt, failure: OnceLock::new() }
+        Self { map, constraints, budget, partitioner, dealer, interrupt, failure: OnceLock::new() }
     }
 
     pub fn constraints(&self) -> &Constraints {
@@ -95,10 +106,16 @@ impl<'a> Writer<'a> {
         self.budget.sorting_bytes
     }
 
-    pub fn append(&self, columns: Vec<Vector>) -> Result<()> {
+    pub fn append(&self, mut columns: Vec<Vector>) -> Result<()> {
+        self.dealer.iter().for_each(|dealer| dealer.deal(self.table(), &mut columns));
         let admitted = self.interrupt.check().and_then(|()| self.constraints.admit(columns));
         let appended = admitted.and_then(|chunk| {
-            let places = Order::of(self.table()).keys(self.table(), &self.map.of(self.table()), &chunk);
+            let map = self.map.of(self.table());
+            let places = if self.dealer.is_some() {
+                deal::keys(self.table(), &map, &chunk)
+            } else {
+                Order::of(self.table()).keys(self.table(), &map, &chunk)
+            };
             self.partitioner.append(chunk, &places)
         });
         appended.map_err(|error| self.fail(error))
@@ -127,10 +144,11 @@ impl<'a> Writer<'a> {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
-        let Self { constraints, budget, partitioner, .. } = self;
+        let Self { constraints, budget, partitioner, dealer, .. } = self;
         let Constraints { table, references, .. } = &constraints;
-        let (loaded, stored) = transaction
-            .on_workers(|| run::write(transaction, table, budget, duplicates, &partitioner.finish()?))?;
+        let (loaded, stored) = transaction.on_workers(|| {
+            run::write(transaction, table, budget, duplicates, &partitioner.finish()?, dealer.is_some())
+        })?;
         let changed = Changed { added: RowSet::Stored(stored), is_table_locked: true, ..changed };
         index::maintain(transaction, &constraints, &changed)?;
         references

@@ -2,11 +2,12 @@
 
 use super::courier::{Release, Sent};
 use super::few::Fetch;
-use super::{edit, few, held, pages, reference, stage, whole};
+use super::{deal, edit, few, held, pages, reference, stage, whole};
 use crate::look_up::Probe;
 use crate::transaction::space::{Tell, Weigh};
 
 type Insert = Sent<few::Insert>;
+type Latest = Sent<deal::Latest>;
 type Stage = Sent<stage::Stage>;
 type Adopt = Sent<stage::Adopt>;
 type Pin = Sent<pages::Pin>;
@@ -25,5 +26,5 @@ type Measure = Sent<whole::Measure>;
 
 crate::remote::requests!(Write:
     Fetch, Insert, Stage, Adopt, Pin, Page, Read, Delete, Erase, Rewrite, Doom, Discard, Seek, Clear, Measure,
-    DropBands, Release, Tell, Weigh, Expel, Probe,
+    DropBands, Latest, Release, Tell, Weigh, Expel, Probe,
 );

@@ -7,6 +7,8 @@
 //!
 //! Invariant: rows that are equal always meet in one group.
 
+mod arrivals;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
@@ -54,13 +56,14 @@ enum Stored<'a> {
     Fingerprinted(&'a Partitions<'a>),
 }
 
-/// Also gives the new rows.
+/// Also gives the new rows. `is_in_order` says that they have been partitioned only by AMP.
 pub fn write<'a>(
     transaction: &'a Transaction,
     table: &'a Arc<TableDef>,
     budget: Budget,
     duplicates: Duplicates,
     rows: &Partitions,
+    is_in_order: bool,
 ) -> Result<(Loaded, Pages<'a>)> {
     let run = Run {
         transaction,
@@ -72,7 +75,7 @@ pub fn write<'a>(
         uniqueness: Uniqueness::of(table, duplicates),
         written: Mutex::new(Written { amps: BTreeSet::new(), statistics: Statistics::empty(table) }),
     };
-    run.write_places(rows, Order::of(table))?;
+    if is_in_order { run.write_arrivals(rows) } else { run.write_places(rows, Order::of(table)) }?;
     let Written { amps, statistics } = run.written.into_inner().expect("a panic would not have got here");
     let stored = Pages::new(run.courier, amps.into_iter().map(|amp| (amp, Adopt)))?;
     let (given, kept) = (rows.groups().map(|group| group.rows as u64).sum::<u64>(), statistics.rows());
@@ -217,12 +220,17 @@ impl<'a> Run<'a> {
                 let kept = check.finish();
                 (chunk, duplicates) = (keep(chunk, kept), Duplicates::Impossible);
             }
-            let statistics = self.courier.send(amp, Stage { rows: chunk, duplicates })?;
-            if statistics.rows() > 0 {
-                let mut written = lock(&self.written);
-                written.amps.insert(amp);
-                written.statistics.merge(&statistics);
-            }
+            self.stage(amp, chunk, duplicates)?;
+        }
+        Ok(())
+    }
+
+    fn stage(&self, amp: AmpId, rows: Chunk, duplicates: Duplicates) -> Result<()> {
+        let statistics = self.courier.send(amp, Stage { rows, duplicates })?;
+        if statistics.rows() > 0 {
+            let mut written = lock(&self.written);
+            written.amps.insert(amp);
+            written.statistics.merge(&statistics);
         }
         Ok(())
     }

@@ -78,7 +78,10 @@ impl Errand for Adopt {
 
     fn run(self, site: &Site) -> Result<Spans> {
         let segments: Vec<_> = site.with_shelf(|shelf| {
-            shelf.segments.sort_by_key(|live| live.segment.hash_range().first);
+            match site.table.is_in_stretches() {
+                true => shelf.segments.sort_by_key(|live| live.segment.id()),
+                false => shelf.segments.sort_by_key(|live| live.segment.hash_range().first),
+            }
             shelf.segments.iter().map(|live| live.segment.clone()).collect()
         });
         let spans = segments.iter().map(|segment| 0..segment.len() as u32).collect();

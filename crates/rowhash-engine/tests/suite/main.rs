@@ -13,6 +13,7 @@ mod locking;
 mod monitor;
 mod open;
 mod partitions;
+mod placement;
 mod plans;
 mod prepared;
 mod procedures;

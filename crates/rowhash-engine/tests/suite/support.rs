@@ -73,8 +73,12 @@ pub fn stored(database: &Database, name: &str) -> Result<Vec<String>> {
             let columns = (0..table.columns.len()).map(|at| segment.column(at).read(&all));
             let columns = columns.collect::<Result<Vec<_>>>()?;
             let key: Vec<_> = index.iter().map(|&at| &columns[at]).collect();
-            let hashes = RowHasher::new(index.iter().map(|&at| table.columns[at].data_type)).hash(&key);
-            assert_eq!(hashes, segment.hashes()?.read(&all), "the stored hashes are those of the index");
+            let mut hasher = RowHasher::new(index.iter().map(|&at| table.columns[at].data_type));
+            let hashes = segment.hashes()?.read(&all);
+            assert!(
+                key.is_empty() || hasher.hash(&key) == hashes,
+                "the stored hashes are those of the index"
+            );
             assert!(hashes.is_sorted(), "rows are in row-hash order");
 
             let live = (0..segment.len())

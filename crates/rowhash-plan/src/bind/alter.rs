@@ -3,9 +3,11 @@
 //! Invariant: the changes apply in the order written. Indexes, constraints and partitioning follow a
 //! column through renames, and never pass to another column that takes its name.
 
+mod placement;
+
 use rowhash_core::rights::Rights;
 use rowhash_core::table::{Enforcement, IndexOrder, IndexOrigin, Reference};
-use rowhash_core::{Code, ColumnDef, DataType, Lifetime, PrimaryIndex, Result, TableDef};
+use rowhash_core::{Code, ColumnDef, DataType, Lifetime, Result, TableDef};
 use rowhash_sql::ast::{Alteration, ColumnDefinition, Elements, KeyKind, Name, TableName};
 
 use super::create::{self, index};
@@ -18,6 +20,8 @@ struct Draft {
     sources: Vec<Option<usize>>,
     /// Copying the rows is also what tests them against a new rule.
     copies_rows: bool,
+    /// Teradata would make these changes only to an empty table.
+    needs_no_rows: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -30,14 +34,20 @@ impl<'a> Binder<'a> {
             Rights::DROP_TABLE
         };
         let old = self.stored_table(name, need)?;
+        if old.is_trace {
+            let error = at.error(Code::Syntax, format!("the trace table \"{}\" cannot be altered", old.name));
+            return Err(error.hint("Drop it, and create it anew."));
+        }
         if let [Alteration::Ranges(ranges)] = changes {
             return self.alter_ranges(old, ranges);
         }
         let sources = (0..old.columns.len()).map(Some).collect();
-        let mut draft = Draft { table: TableDef::clone(&old), sources, copies_rows: false };
+        let mut draft =
+            Draft { table: TableDef::clone(&old), sources, copies_rows: false, needs_no_rows: false };
         for change in changes {
             match change {
                 Alteration::Options(options) => self.set_options(&mut draft.table, options)?,
+                Alteration::Placement(placement) => self.place(&mut draft, placement)?,
                 Alteration::Add(added) => self.add_elements(&mut draft, added)?,
                 Alteration::DropColumn(column) => draft.drop_column(column)?,
                 Alteration::DropIdentity(column) => draft.drop_identity(column)?,
@@ -52,15 +62,12 @@ impl<'a> Binder<'a> {
                 Alteration::RenameColumn { from, to } => draft.rename(from, to)?,
             }
         }
-        let Draft { table: mut new, sources, mut copies_rows } = draft;
+        let Draft { table: mut new, sources, mut copies_rows, needs_no_rows } = draft;
         // A table's rows keep their places, and their number of copies, for as long as it has its id.
         let has_copies = self.catalog.is_cluster() && old.lifetime == Lifetime::Permanent;
         copies_rows |= new.sparse != old.sparse || has_copies && new.has_fallback() != old.has_fallback();
-        if copies_rows && new.primary_index.origin.is_none() {
-            new.primary_index = PrimaryIndex::none(new.columns.len());
-        }
         create::validate(&new, at)?;
-        let mut rows = None;
+        let (mut rows, must_be_empty) = (None, needs_no_rows && self.exact());
         if copies_rows {
             super::partition::declare(&mut new).at(at)?;
             let (plan, scanned) = self.scan_table(old.clone(), None, at)?;
@@ -72,9 +79,14 @@ impl<'a> Binder<'a> {
                 Ok((&*column.name, value))
             });
             let values = values.collect::<Result<Vec<_>>>()?;
-            rows = Some(self.rows_of(plan, values)?);
+            let query = self.rows_of(plan, values)?;
+            rows = Some(if new.sparse == old.sparse { query.staying_for(&new) } else { query });
         }
-        Ok(Action::AlterTable { old: Former { table: old, sources, strays: Default::default() }, new, rows })
+        Ok(Action::AlterTable {
+            old: Former { table: old, sources, must_be_empty, strays: Default::default() },
+            new,
+            rows,
+        })
     }
 
     fn add_elements(&mut self, draft: &mut Draft, added: &'a Elements) -> Result<()> {
@@ -193,16 +205,10 @@ impl Draft {
         let used = |user: &str, hint: &str| {
             Err(name.at.error(Code::DropIndexColumn, format!("column {name} is in {user}")).hint(hint))
         };
-        if table.primary_index.origin.is_some() && table.primary_index.columns.contains(&position) {
-            return used(
-                "the primary index",
-                "Use CREATE TABLE AS to copy the table with another primary index.",
-            );
+        if table.primary_index.columns.contains(&position) {
+            return used("the primary index", "MODIFY PRIMARY INDEX first.");
         } else if check::partitioning_columns(table)?.contains(&position) {
-            return used(
-                "the partitioning",
-                "Use CREATE TABLE AS to copy the table with other partitioning.",
-            );
+            return used("the partitioning", "MODIFY NOT PARTITIONED first.");
         } else if table.indexes.iter().any(|index| index.columns.contains(&position)) {
             return used("a secondary index", "DROP INDEX first.");
         } else if table.references.iter().any(|reference| reference.columns.contains(&position)) {
@@ -248,7 +254,7 @@ impl Draft {
         if is_it(&primary_index.name) && primary_index.origin != Some(IndexOrigin::Index) {
             let error =
                 name.at.error(Code::Syntax, format!("constraint {name} is the table's primary index"));
-            return Err(error.hint("Use CREATE TABLE AS to copy the table with another primary index."));
+            return Err(error.hint("MODIFY NOT UNIQUE PRIMARY INDEX first."));
         }
         let dropped = checks.extract_if(.., |check| is_it(&check.name)).count()
             + references.extract_if(.., |reference| is_it(&reference.name)).count()

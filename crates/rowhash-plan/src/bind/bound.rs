@@ -14,7 +14,7 @@ pub use rowhash_sql::ast::Control;
 pub use super::modify::*;
 use super::names;
 use crate::logical::Query;
-use crate::{Geography, JoinMethod, Object};
+use crate::{Geography, JoinMethod, Object, Trace};
 
 #[derive(Clone, Debug)]
 pub struct Bound {
@@ -76,6 +76,8 @@ pub struct Former {
     pub sources: Vec<Option<usize>>,
     /// Its rows that DROP RANGE and ADD RANGE put in another partition, or in none.
     pub strays: super::Strays,
+    /// In exact mode, for a change that Teradata makes only to a table with no rows.
+    pub must_be_empty: bool,
 }
 
 /// A change to the catalog. It holds only if the catalog is still the same once its locks are taken.
@@ -183,6 +185,7 @@ pub enum Setting {
     Exact(bool),
     Database(String),
     Roles(Roles),
+    Trace(Option<Trace>),
     QueryBand { pairs: Option<Expr>, update: bool, for_transaction: bool },
 }
 

@@ -14,12 +14,12 @@ use rowhash_sql::ast::{
 };
 
 use super::names::{self, NameIndex};
-use super::{Action, At, Binder, check, limits, resolve};
+use super::{Action, At, Binder, check, limits, resolve, trace};
 use crate::Object;
-use crate::logical::Plan;
+use crate::logical::{Plan, SortKey};
 
-/// The rows of CREATE TABLE AS, and a value for each new column.
-type Source = (Plan, Vec<Expr>);
+/// The rows of CREATE TABLE AS, a value for each new column, and the rows' ORDER BY.
+type Source = (Plan, Vec<Expr>, Vec<SortKey>);
 
 impl<'a> Binder<'a> {
     pub(super) fn create_table(mut self, create: &'a CreateTable) -> Result<Action> {
@@ -29,6 +29,7 @@ impl<'a> Binder<'a> {
         let mut table = TableDef {
             database: self.home(create)?,
             lifetime: create.lifetime,
+            is_trace: create.is_trace,
             ..TableDef::new(&name.text, TableKind::SetByDefault, Vec::new())
         };
         if let Some(identity) =
@@ -68,12 +69,14 @@ impl<'a> Binder<'a> {
             table.partitioning.push(check::stored_level(written, &table)?);
         }
         index::declare(&mut table, create)?;
+        self.allow_amp_index(&table, name.at)?;
         for written in &elements.references {
             let reference = self.reference(written, &table, Some(Rights::REFERENCES))?;
             table.references.push(reference);
         }
         validate(&table, name.at)?;
         super::partition::declare(&mut table).at(name.at)?;
+        trace::validate(&table, create)?;
 
         let statistics_of = match &create.copy {
             Some(ast::TableCopy { source: CopySource::Table(source), with_statistics: true, .. }) => {
@@ -82,12 +85,12 @@ impl<'a> Binder<'a> {
             _ => None,
         };
         let mut rows = None;
-        if let Some((plan, values)) = source.filter(|_| with_data) {
+        if let Some((plan, values, order)) = source.filter(|_| with_data) {
             let values = table.columns.iter().zip(values);
             let values =
                 values.map(|(column, value)| Ok((&*column.name, self.assign(value, column, name.at)?)));
             let values = values.collect::<Result<Vec<_>>>()?;
-            rows = Some(self.rows_of(plan, values)?);
+            rows = Some(self.rows_of(plan, values)?.sorted_for(&table, order).staying_for(&table));
         }
         Ok(Action::CreateTable { table, if_not_exists: create.if_not_exists, statistics_of, rows })
     }
@@ -138,7 +141,7 @@ impl<'a> Binder<'a> {
             }
         }
         let (plan, scanned) = self.scan_table(old, None, at)?;
-        Ok((plan, scanned.into_iter().map(|(_, id)| self.columns.expr(id)).collect()))
+        Ok((plan, scanned.into_iter().map(|(_, id)| self.columns.expr(id)).collect(), Vec::new()))
     }
 
     /// A query gives names, types and attributes, and a column list can replace any of them.
@@ -148,7 +151,8 @@ impl<'a> Binder<'a> {
         query: &'a ast::Query,
         written: &'a [ColumnDefinition],
     ) -> Result<Source> {
-        let (plan, outputs) = self.select(query)?.unordered();
+        let selected = self.select(query)?;
+        let (order, (plan, outputs)) = (selected.order.clone(), selected.unordered());
         check_width(written, outputs.len())?;
         let (mut values, mut seen) = (Vec::new(), NameIndex::default());
         for (place, output) in outputs.iter().enumerate() {
@@ -174,7 +178,7 @@ impl<'a> Binder<'a> {
             });
             values.push(output.expr(&self.columns));
         }
-        Ok((plan, values))
+        Ok((plan, values, order))
     }
 
     /// A foreign key of `table`, whose parent may be that table itself. Another needs `need` on its key.
@@ -238,7 +242,7 @@ pub fn validate(table: &TableDef, at: Position) -> Result<()> {
         return Err(at.error(Code::BadIdentity, "a table has at most one identity column"));
     }
     let mut placing = check::partitioning_columns(table)?;
-    placing.extend(table.primary_index.columns.iter().filter(|_| table.primary_index.origin.is_some()));
+    placing.extend(&table.primary_index.columns);
     match placing.into_iter().map(|position| &table.columns[position]).find(|it| it.compress.is_some()) {
         Some(ColumnDef { name, .. }) => {
             let message = format!("column \"{name}\" is in the primary index or the partitioning");

@@ -87,7 +87,15 @@ impl<'a> Binder<'a> {
         let outputs: Vec<_> = named.collect();
         let columns = outputs.iter().map(|&(id, _)| id).zip(0..).collect();
         let plan = Plan::Values { listing: listing.into(), columns };
-        Ok(Query { plan, shared: Vec::new(), outputs, order: Vec::new(), limit: None, columns: self.columns })
+        Ok(Query {
+            plan,
+            shared: Vec::new(),
+            outputs,
+            order: Vec::new(),
+            limit: None,
+            amp: None,
+            columns: self.columns,
+        })
     }
 
     fn described_object(&self, written: &TableName, kind: ObjectKind) -> Result<Object> {

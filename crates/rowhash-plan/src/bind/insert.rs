@@ -52,13 +52,14 @@ impl<'a> Binder<'a> {
         let modify = match &insert.source {
             InsertSource::Query(query) => {
                 let lineup = self.lineup(&target, &insert.columns, insert.table.name.at)?;
-                let (plan, selected) = self.select(query)?.unordered();
+                let selected = self.select(query)?;
+                let (order, (plan, selected)) = (selected.order.clone(), selected.unordered());
                 lineup.check_width(selected.len(), query.at)?;
                 let values = lineup.row(|place, column| {
                     self.expect(&self.columns.expr(selected[place].column), column.data_type);
                     self.assign(selected[place].expr(&self.columns), column, query.at)
                 })?;
-                Modify::bulk(table, self.rows_of(plan, names().zip(values))?, exact)
+                Modify::bulk(table, self.dealt_rows(insert, &target.table, plan, values, order)?, exact)
             }
             InsertSource::Values(rows) if rows.len() == 1 => {
                 let lineup = self.lineup(&target, &insert.columns, insert.table.name.at)?;
@@ -221,6 +222,7 @@ impl<'a> Binder<'a> {
             outputs,
             order: Vec::new(),
             limit: None,
+            amp: None,
             columns: self.columns,
             shared: self.shared,
         })

@@ -11,6 +11,7 @@ mod bound;
 mod check;
 mod create;
 mod database;
+mod dealing;
 mod derived;
 mod describe;
 mod expression;
@@ -39,6 +40,7 @@ mod subquery;
 mod temporal;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod update;
 mod view;
 mod window;

@@ -20,6 +20,7 @@ use crate::{Catalog, Program};
 /// | the row's address, a BIGINT | `matched` is set | always: NULL marks a row to insert |
 /// | a new value for each of `assigned` | `matched` is `Update` | where there is an address |
 /// | a value for each column of the table | `inserts` | where there is no address |
+/// | an AMP's number | it only inserts, into a table with NO PRIMARY INDEX | always. Without it the writer chooses |
 ///
 /// Values have their column's type, and defaults are filled in. An identity column's NULLs are still to be
 /// replaced, and NOT NULL, CHECK, SET and unique indexes to be enforced.
@@ -75,7 +76,7 @@ impl Modify {
     pub const FEW_ROWS_MAX: usize = 256;
 
     /// Inserts every row of `source`; a duplicate in a SET table is an error.
-    pub(super) fn insert(table: Arc<TableDef>, source: RowSource) -> Self {
+    pub fn insert(table: Arc<TableDef>, source: RowSource) -> Self {
         Self {
             table,
             verb: Verb::Insert,

@@ -103,7 +103,11 @@ impl<'a> Binder<'a> {
             strays.saved = Some(self.save_table(&old, name)?);
         }
         let sources = (0..old.columns.len()).map(Some).collect();
-        Ok(Action::AlterTable { old: Former { table: old, sources, strays }, new, rows: None })
+        Ok(Action::AlterTable {
+            old: Former { table: old, sources, strays, must_be_empty: false },
+            new,
+            rows: None,
+        })
     }
 
     /// `at` counts the levels that are not by COLUMN.

@@ -28,7 +28,7 @@ pub const COLUMNS_MAX: usize = TableDef::COLUMNS_MAX;
 pub struct Selected {
     pub plan: Plan,
     pub outputs: Vec<Output>,
-    order: Vec<SortKey>,
+    pub order: Vec<SortKey>,
     limit: Option<Limit>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Binder<'a> {
                 (output.column, output.heading.filter(|_| !self.ignores_titles).unwrap_or(output.title))
             })
             .collect();
-        Ok(Query { plan, outputs, order, limit, columns: self.columns, shared: self.shared })
+        Ok(Query { plan, outputs, order, limit, amp: None, columns: self.columns, shared: self.shared })
     }
 
     /// A subquery or derived table.

@@ -26,6 +26,9 @@ impl<'a> Binder<'a> {
             ast::Setting::Database(name) => {
                 Setting::Database(names::database(self.catalog, name)?.name.clone())
             }
+            ast::Setting::Trace(target) => {
+                Setting::Trace(target.as_ref().map(|(mask, table)| self.trace(mask, table)).transpose()?)
+            }
             ast::Setting::Role(choice) => Setting::Roles(self.enabled_roles(choice)?),
             &ast::Setting::QueryBand { ref pairs, update, for_transaction } => {
                 let value = pairs.as_ref().map(|pairs| self.lone_value(pairs)).transpose()?;

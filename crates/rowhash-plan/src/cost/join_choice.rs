@@ -128,7 +128,7 @@ impl JoinSpec {
             return;
         }
         let (mut left_key, mut right_key) = (self.covering(left, 0), self.covering(right, 1));
-        let is_table = matches!(right.work, Work::Scan { .. }) && !in_rounds;
+        let is_table = matches!(right.work, Work::Scan { .. }) && right.spread.sorted && !in_rounds;
         // No spool is hashed to the AMPs of a sparse map, so a side stays there only if the other does.
         if let Some(key) = left_key.as_ref().filter(|_| left.spread.sparse.is_some() && left_key == right_key)
             && left.spread.sparse == right.spread.sparse

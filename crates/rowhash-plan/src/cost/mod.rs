@@ -212,7 +212,7 @@ impl<'a> Planner<'a> {
                 .sparse
                 .as_ref()
                 .map(|sparse| (sparse.amp_count, name_key(&sparse.colocation)).into()),
-            sorted: true,
+            sorted: !access.table.primary_index.is_amp_only,
             single_amp: access.index_value.is_some(),
             more_runs: bands - 1.0,
         };

@@ -273,7 +273,7 @@ impl Node {
         Rc::new(Self { width: input.width + width, ..node })
     }
 
-    pub(super) fn number(input: &Rc<Self>, numbering: Numbering, columns: Vec<ColumnId>) -> Rc<Self> {
+    pub fn number(input: &Rc<Self>, numbering: Numbering, columns: Vec<ColumnId>) -> Rc<Self> {
         let width = input.width + 1.5 * columns.len() as f64;
         // Each node must know where its numbers start, so the rows are counted first.
         let is_counted =

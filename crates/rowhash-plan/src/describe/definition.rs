@@ -57,6 +57,7 @@ pub fn create_map(def: &MapDef, amps: usize) -> String {
 
 pub fn create_table(table: &TableDef, is_cluster: bool) -> String {
     let kind = if table.kind == TableKind::Multiset { "MULTISET" } else { "SET" };
+    let trace = if table.is_trace { " TRACE" } else { "" };
     let (lifetime, preserves_rows) = match table.lifetime {
         Lifetime::Permanent => ("", None),
         Lifetime::Volatile { preserves_rows } => (" VOLATILE", Some(preserves_rows)),
@@ -71,7 +72,7 @@ pub fn create_table(table: &TableDef, is_cluster: bool) -> String {
     let on_commit = |preserves| format!("ON COMMIT {} ROWS", if preserves { "PRESERVE" } else { "DELETE" });
     clauses.extend(preserves_rows.map(on_commit));
     format!(
-        "CREATE {kind}{lifetime} TABLE {full_name} ,{}\n     (\n      {}){};",
+        "CREATE {kind}{lifetime}{trace} TABLE {full_name} ,{}\n     (\n      {}){};",
         options(table, is_cluster).join(",\n     "),
         elements.join(",\n      "),
         clauses.iter().flat_map(|clause| ["\n", clause]).collect::<String>()
@@ -152,7 +153,8 @@ fn keys(table: &TableDef) -> (Vec<String>, Vec<String>) {
     };
     let primary = &table.primary_index;
     if let Some(origin) = primary.origin {
-        add(origin, &primary.name, primary.unique, "PRIMARY INDEX ", &primary.columns, "");
+        let words = if primary.is_amp_only { "PRIMARY AMP INDEX " } else { "PRIMARY INDEX " };
+        add(origin, &primary.name, primary.unique, words, &primary.columns, "");
     }
     for index in &table.indexes {
         let order = match index.order {
@@ -164,6 +166,7 @@ fn keys(table: &TableDef) -> (Vec<String>, Vec<String>) {
         add(index.origin, &index.name, index.unique, words, &index.columns, &order);
     }
     match primary.origin {
+        None if table.is_trace => {}
         None => clauses.insert(0, "NO PRIMARY INDEX".into()),
         // Without the clause, the PRIMARY KEY would become the primary index.
         Some(IndexOrigin::Unique)
@@ -174,7 +177,7 @@ fn keys(table: &TableDef) -> (Vec<String>, Vec<String>) {
         Some(_) => {}
     }
     if let Some(levels) = partitioning(&table.partitioning) {
-        let place = clauses.iter().take(1).filter(|clause| clause.contains("PRIMARY INDEX")).count();
+        let place = clauses.iter().take(1).filter(|clause| clause.contains("PRIMARY ")).count();
         clauses.insert(place, format!("PARTITION BY {levels}"));
     }
     let checks = table.checks.iter();

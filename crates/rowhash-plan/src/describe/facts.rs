@@ -176,7 +176,10 @@ pub fn indexes(table: &TableDef) -> Vec<IndexFacts<'_>> {
     let index = &table.primary_index;
     let primary = index.origin.map(|origin| IndexFacts {
         number: 1,
-        code: code(origin, if table.partitioning.is_empty() { "P" } else { "Q" }),
+        code: match (index.is_amp_only, table.partitioning.is_empty()) {
+            (true, _) => "A",
+            (_, is_whole) => code(origin, if is_whole { "P" } else { "Q" }),
+        },
         name: index.name.as_deref(),
         unique: index.unique,
         columns: &index.columns,

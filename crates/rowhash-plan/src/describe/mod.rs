@@ -10,4 +10,4 @@ pub(crate) use self::definition::{create_map, quoted};
 pub use self::facts::{
     ColumnFacts, IndexFacts, indexes, is_missing_view, kind_code, request_text, view_ending,
 };
-pub use self::listing::{CODE, COMMENT, COUNT, Lister, MOMENT, NAME, SHORT, SIZE, pieces, yes_no};
+pub use self::listing::{CODE, COMMENT, COUNT, Cell, Lister, MOMENT, NAME, SHORT, SIZE, pieces, yes_no};

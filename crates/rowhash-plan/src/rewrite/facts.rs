@@ -7,10 +7,10 @@ use super::conditions::rejects_nulls;
 use crate::logical::{AggregateFunction, JoinKind, Limit, LimitSize, Plan};
 use crate::walk::{ColumnSet, equal_columns, equality_across};
 
-/// The ids of a scan's primary index columns, if it reads them all.
+/// The ids of a scan's primary index columns, if there are any and it reads them all.
 pub fn index_columns(table: &TableDef, columns: &[(ColumnId, usize)]) -> Option<Vec<ColumnId>> {
     let id = |position: &usize| columns.iter().find(|(_, at)| at == position).map(|(id, _)| *id);
-    table.primary_index.columns.iter().map(id).collect()
+    (!table.has_no_index()).then(|| table.primary_index.columns.iter().map(id).collect())?
 }
 
 /// Whether `expr`, over the rows of `plans`, is never NULL.

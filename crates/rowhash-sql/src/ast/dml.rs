@@ -8,6 +8,16 @@ pub struct Insert {
     /// Empty for all of the table's columns.
     pub columns: Vec<Name>,
     pub source: InsertSource,
+    pub hash_by: Option<(HashBy, Position)>,
+    /// Where LOCAL ORDER BY stands. Its items end the source's ORDER BY.
+    pub local_order: Option<Position>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum HashBy {
+    Random,
+    /// So many expressions. Their names mean what they would in the source's ORDER BY, so they start that.
+    Keys(usize),
 }
 
 #[derive(Debug)]

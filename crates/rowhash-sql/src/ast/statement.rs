@@ -65,6 +65,8 @@ pub enum Setting {
     Exact(bool),
     Database(Name),
     Role(RoleChoice),
+    /// FUNCTION TRACE, with its text and its table unless it is OFF.
+    Trace(Option<(String, TableName)>),
     /// NONE has no `pairs`.
     QueryBand {
         pairs: Option<Expr>,

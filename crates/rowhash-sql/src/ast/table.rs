@@ -12,6 +12,7 @@ pub struct CreateTable {
     /// `None` if neither SET nor MULTISET is written.
     pub kind: Option<TableKind>,
     pub lifetime: Lifetime,
+    pub is_trace: bool,
     pub options: TableOptions,
     pub elements: Elements,
     pub partitioning: Vec<PartitionLevel>,
@@ -134,6 +135,7 @@ pub struct Reference {
 #[derive(Debug)]
 pub enum Alteration {
     Options(TableOptions),
+    Placement(Placement),
     /// A column that the table already has takes the attributes given.
     Add(Elements),
     DropColumn(Name),
@@ -179,6 +181,21 @@ pub enum Orphans {
     Saved(TableName),
 }
 
+/// MODIFY of the primary index, the partitioning or both. Whatever is `None` stays as it is.
+#[derive(Debug)]
+pub struct Placement {
+    /// `PrimaryIndex`, `PrimaryAmp` or `NoPrimaryIndex`.
+    pub kind: Option<KeyKind>,
+    pub unique: Option<bool>,
+    /// `Some(None)` for NOT NAMED.
+    pub name: Option<Option<Name>>,
+    /// Empty to keep them.
+    pub columns: Vec<Name>,
+    /// Empty for NOT PARTITIONED.
+    pub partitioning: Option<Vec<PartitionLevel>>,
+    pub at: Position,
+}
+
 /// An index, or a constraint that needs one.
 #[derive(Debug)]
 pub struct Key {
@@ -202,6 +219,7 @@ pub struct KeyOrder {
 pub enum KeyKind {
     PrimaryIndex,
     UniquePrimaryIndex,
+    PrimaryAmp,
     NoPrimaryIndex,
     PrimaryKey,
     Unique,

@@ -52,10 +52,12 @@ impl Parser<'_> {
             let from = self.name()?;
             self.expect_to()?;
             Alteration::RenameColumn { from, to: self.name()? }
-        } else if self.token.is_any("ALTER FROM MODIFY RESET REVALIDATE SET TO") {
+        } else if self.eat("MODIFY") {
+            Alteration::Placement(self.placement()?)
+        } else if self.token.is_any("ALTER FROM RESET REVALIDATE SET TO") {
             return Err(self.unsupported_after("ALTER TABLE ... "));
         } else {
-            return Err(self.unexpected("ADD, DROP or RENAME"));
+            return Err(self.unexpected("ADD, DROP, MODIFY or RENAME"));
         };
         changes.push(change);
         Ok(())

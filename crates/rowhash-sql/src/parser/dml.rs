@@ -18,7 +18,10 @@ impl Parser<'_> {
         let table = self.table_name()?;
         let columns = self.insert_columns()?;
         let source = if self.sees_query() {
-            InsertSource::Query(self.query()?)
+            self.is_in_insert = true;
+            let query = self.query();
+            self.is_in_insert = false;
+            InsertSource::Query(query?)
         } else if columns.is_empty() && self.eat("DEFAULT VALUES") {
             InsertSource::DefaultValues
         } else {
@@ -29,14 +32,8 @@ impl Parser<'_> {
             }
             InsertSource::Values(rows)
         };
-        // Straight after a table, HASH has been taken for its alias.
-        if self.sees("BY") {
-            return Err(self.token.at.unsupported("HASH BY"));
-        }
-        for phrase in ["HASH BY", "LOCAL ORDER BY", "LOGGING"] {
-            self.refuse(phrase)?;
-        }
-        Ok(Insert { table, columns, source })
+        let insert = self.dealing(Insert { table, columns, source, hash_by: None, local_order: None })?;
+        self.refuse("LOGGING").map(|()| insert)
     }
 
     /// VALUES may be left out, so a list of names holds columns only if values follow it.

@@ -13,6 +13,7 @@ mod keywords;
 mod map;
 mod object;
 mod password;
+mod placement;
 mod primary;
 mod procedure;
 mod query;
@@ -92,6 +93,8 @@ struct Parser<'a> {
     is_in_macro: bool,
     /// Set in the body of a procedure.
     routine: Option<Box<procedure::Routine>>,
+    /// Whether this is the query of an INSERT, where LOCAL before ORDER BY is no alias.
+    is_in_insert: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -109,6 +112,7 @@ impl<'a> Parser<'a> {
             exact: false,
             is_in_macro: false,
             routine: None,
+            is_in_insert: false,
         }
     }
 

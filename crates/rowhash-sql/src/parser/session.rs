@@ -5,7 +5,7 @@
 use rowhash_core::Result;
 
 use super::Parser;
-use crate::ast::{Setting, Statement};
+use crate::ast::{Setting, Statement, TableName};
 use crate::lexer::Kind;
 
 /// Settings that ask for what is so already. A READ lock gives all that READ UNCOMMITTED promises.
@@ -55,6 +55,8 @@ impl Parser<'_> {
         } else if self.eat("ROLE") {
             self.refuse("EXTERNAL")?;
             Setting::Role(self.role_choice()?)
+        } else if self.eat("FUNCTION TRACE") {
+            Setting::Trace((!self.eat("OFF")).then(|| self.trace_target()).transpose()?)
         } else if self.eat("QUERY_BAND") {
             self.query_band()?
         } else if self.eat("DATEFORM") {
@@ -80,6 +82,17 @@ impl Parser<'_> {
 
     fn on_or_off(&mut self) -> Result<bool> {
         self.choose(&[("ON", true), ("OFF", false)]).ok_or_else(|| self.unexpected("ON or OFF"))
+    }
+
+    fn trace_target(&mut self) -> Result<(String, TableName)> {
+        if !self.eat("USING") {
+            return Err(self.unexpected("USING or OFF"));
+        }
+        let mask = self.text()?;
+        self.expect("FOR")?;
+        self.eat("TRACE");
+        self.expect("TABLE")?;
+        Ok((mask, self.table_name()?))
     }
 
     fn query_band(&mut self) -> Result<Setting> {

@@ -51,12 +51,12 @@ impl<'a> Parser<'a> {
     }
 
     fn create_table(&mut self) -> Result<CreateTable> {
-        let (mut kind, mut lifetime) = (None, Lifetime::Permanent);
+        let (mut kind, mut lifetime, mut is_trace) = (None, Lifetime::Permanent, false);
         if self.advance().is("CREATE") {
             kind = self.choose(KINDS);
             lifetime = self.choose(TEMPORARY).unwrap_or(lifetime);
             kind = kind.or_else(|| self.choose(KINDS));
-            self.refuse("TRACE TABLE")?;
+            is_trace = matches!(lifetime, Lifetime::GlobalTemporary { .. }) && self.eat("TRACE");
             self.expect("TABLE")?;
         }
         let at = self.token.at;
@@ -69,6 +69,7 @@ impl<'a> Parser<'a> {
             table: self.table_name()?,
             kind,
             lifetime,
+            is_trace,
             options: self.table_options()?,
             elements: Elements::default(),
             partitioning: Vec::new(),
@@ -129,10 +130,13 @@ impl<'a> Parser<'a> {
     pub(super) fn table_element(&mut self, table: &mut Elements) -> Result<()> {
         let at = self.token.at;
         let name = self.constraint_name()?;
-        if self.sees("COLUMN (") || self.sees("ROW (") {
-            return Err(at
-                .unsupported("grouping columns in the column list")
-                .hint("Use PARTITION BY COLUMN."));
+        // All storage is by column, so a group of columns is just those columns.
+        if name.is_none() && ["COLUMN (", "ROW (", "("].iter().any(|start| self.sees(start)) {
+            self.eat_any("COLUMN ROW");
+            let columns = self.list(|parser| parser.column_definition(table))?;
+            table.columns.extend(columns);
+            self.auto_compress();
+            return Ok(());
         }
         self.refuse("PERIOD FOR")?;
         self.refuse("NORMALIZE ON")?;

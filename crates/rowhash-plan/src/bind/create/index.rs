@@ -5,7 +5,7 @@
 
 use rowhash_core::table::{IndexOrder, IndexOrigin, SecondaryIndex};
 use rowhash_core::{Code, DataType, PrimaryIndex, Result, TableDef, TableId, TableKind};
-use rowhash_sql::ast::{CopySource, CreateTable, Key, KeyKind, KeyOrder, Name};
+use rowhash_sql::ast::{CopySource, CreateTable, Key, KeyKind, KeyOrder, Name, Position};
 
 use crate::bind::{At, check, limits, names};
 
@@ -22,7 +22,8 @@ pub fn replaces_indexes(create: &CreateTable) -> bool {
 pub fn declare(table: &mut TableDef, create: &CreateTable) -> Result<()> {
     let (keys, at) = (&create.elements.keys, create.table.name.at);
     limits::check(keys.len(), 2 * TableDef::INDEXES_MAX, "keys in a table", at)?;
-    let clauses = [KeyKind::PrimaryIndex, KeyKind::UniquePrimaryIndex, KeyKind::NoPrimaryIndex];
+    let clauses =
+        [KeyKind::PrimaryIndex, KeyKind::UniquePrimaryIndex, KeyKind::PrimaryAmp, KeyKind::NoPrimaryIndex];
     let of_kinds =
         |kinds: &[KeyKind]| keys.iter().filter(|key| kinds.contains(&key.kind)).collect::<Vec<_>>();
     if let Some(second) = of_kinds(&clauses).get(1) {
@@ -41,40 +42,27 @@ pub fn declare(table: &mut TableDef, create: &CreateTable) -> Result<()> {
         Some(key) if key.kind != KeyKind::NoPrimaryIndex => {
             table.primary_index = PrimaryIndex {
                 columns: key_places(key, table)?,
-                unique: key.kind != KeyKind::PrimaryIndex,
+                unique: !matches!(key.kind, KeyKind::PrimaryIndex | KeyKind::PrimaryAmp),
                 name: name(key),
                 origin: Some(origin(key)),
+                is_amp_only: key.kind == KeyKind::PrimaryAmp,
             };
             check_not_null(key, table)?;
         }
-        None if create.partitioning.is_empty() => {}
-        _ => table.primary_index = PrimaryIndex::none(table.columns.len()),
+        None if create.partitioning.is_empty() && !create.is_trace => {}
+        _ => table.primary_index = PrimaryIndex::none(),
     }
-
-    let by_column = table.partitioning.iter().any(|level| level.by_column);
-    if table.primary_index.origin.is_none() || by_column {
-        if create.kind == Some(TableKind::Set) {
-            let message = "a table with NO PRIMARY INDEX or PARTITION BY COLUMN cannot be SET";
-            return Err(at.error(Code::Syntax, message));
-        }
-        table.kind = TableKind::Multiset;
-    }
-    if table.primary_index.origin.is_none() && !table.partitioning.is_empty() && !by_column {
-        let error = at.error(Code::Syntax, "a table that is partitioned only by rows needs a primary index");
-        return Err(error.hint("Add PRIMARY INDEX (columns)."));
+    if settle(table, at)? && create.kind == Some(TableKind::Set) {
+        let message = "a table with NO PRIMARY INDEX, PRIMARY AMP or PARTITION BY COLUMN cannot be SET";
+        return Err(at.error(Code::Syntax, message));
     }
     let index_holds_partitioning = holds_partitioning(table).at(at)?;
-    if table.primary_index.unique && !index_holds_partitioning {
-        let error =
-            at.error(Code::BadPartitioning, "a unique primary index must hold every partitioning column");
-        return Err(error.hint("Use a non-unique PRIMARY INDEX and a UNIQUE INDEX on the same columns."));
-    }
     for key in keys.iter().filter(|&key| chosen.is_none_or(|chosen| !std::ptr::eq(chosen, key))) {
         let is_constraint = origin(key) != IndexOrigin::Index;
         let index = &table.primary_index;
         if is_constraint
             && index_holds_partitioning
-            && index.origin.is_some()
+            && !table.keeps_arrival_order()
             && same_columns(&key_places(key, table)?, &index.columns)
         {
             check_constraint(key, table)?;
@@ -93,6 +81,25 @@ pub fn declare(table: &mut TableDef, create: &CreateTable) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses a primary index that does not go with the partitioning. Says whether they make the table MULTISET.
+pub fn settle(table: &mut TableDef, at: Position) -> Result<bool> {
+    let by_column = table.partitioning.iter().any(|level| level.by_column);
+    if table.has_no_index() && !table.partitioning.is_empty() && !by_column {
+        let error = at.error(Code::Syntax, "a table that is partitioned only by rows needs a primary index");
+        return Err(error.hint("Add PRIMARY INDEX (columns), or a COLUMN level."));
+    }
+    if table.primary_index.unique && !holds_partitioning(table).at(at)? {
+        let error =
+            at.error(Code::BadPartitioning, "a unique primary index must hold every partitioning column");
+        return Err(error.hint("Use a non-unique PRIMARY INDEX and a UNIQUE INDEX on the same columns."));
+    }
+    let is_multiset = table.keeps_arrival_order() || by_column;
+    if is_multiset {
+        table.kind = TableKind::Multiset;
+    }
+    Ok(is_multiset)
 }
 
 /// Adds a secondary index.
@@ -175,7 +182,7 @@ fn origin(key: &Key) -> IndexOrigin {
     }
 }
 
-fn same_columns(a: &[usize], b: &[usize]) -> bool {
+pub fn same_columns(a: &[usize], b: &[usize]) -> bool {
     a.len() == b.len() && a.iter().all(|place| b.contains(place))
 }
 

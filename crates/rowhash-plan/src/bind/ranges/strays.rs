@@ -76,5 +76,5 @@ fn query(table: &Arc<TableDef>, condition: Expr, values: Vec<Expr>) -> Query {
         Vec::from_iter(values.into_iter().map(|value| (columns.add("value", value.data_type), value)));
     let outputs = computed.iter().map(|(id, _)| (*id, String::new())).collect();
     let plan = scan.filter(condition.into_conjuncts()).compute(computed);
-    Query { plan, shared: Vec::new(), outputs, order: Vec::new(), limit: None, columns }
+    Query { plan, shared: Vec::new(), outputs, order: Vec::new(), limit: None, amp: None, columns }
 }

@@ -126,7 +126,8 @@ impl Parser<'_> {
 
     pub(in crate::parser) fn alias(&mut self) -> Result<Option<Name>> {
         // No text follows an alias, so the word in `x TITLE 'a'` is left for the error to name.
-        let bare = keywords::is_bare_alias(self.token) && self.peek(1).kind != Kind::Text;
+        let bare =
+            keywords::is_bare_alias(self.token) && self.peek(1).kind != Kind::Text && !self.sees_dealing();
         (bare || self.eat("AS")).then(|| self.name()).transpose()
     }
 

@@ -5,15 +5,22 @@ use rowhash_core::exact::Extension;
 
 use crate::ast::{Alteration, Elements, Key, KeyKind, KeyOrder, PartitionLevel, RowExpression, Statement};
 use crate::parser::Parser;
+use crate::parser::placement::unique_amp_index;
 
-const PRIMARY: &[(&str, KeyKind)] =
-    &[("PRIMARY INDEX", KeyKind::PrimaryIndex), ("UNIQUE PRIMARY INDEX", KeyKind::UniquePrimaryIndex)];
+const PRIMARY: &[(&str, KeyKind)] = &[
+    ("PRIMARY INDEX", KeyKind::PrimaryIndex),
+    ("UNIQUE PRIMARY INDEX", KeyKind::UniquePrimaryIndex),
+    ("PRIMARY AMP INDEX", KeyKind::PrimaryAmp),
+    ("PRIMARY AMP", KeyKind::PrimaryAmp),
+];
 const SECONDARY: &[(&str, KeyKind)] = &[("INDEX", KeyKind::Index), ("UNIQUE INDEX", KeyKind::UniqueIndex)];
 
 impl Parser<'_> {
     pub(super) fn index_clause(&mut self) -> Result<Option<Key>> {
         let at = self.token.at;
-        self.refuse("PRIMARY AMP")?;
+        if self.sees("UNIQUE PRIMARY AMP") {
+            return Err(unique_amp_index(at));
+        }
         self.refuse("PRIMARY TIME INDEX")?;
         if self.eat("NO PRIMARY INDEX") {
             return Ok(Some(Key::new(KeyKind::NoPrimaryIndex, None, Vec::new(), at)));
@@ -85,7 +92,7 @@ impl Parser<'_> {
         Ok(Statement::AlterTable { table: self.table_name()?, changes: vec![change] })
     }
 
-    pub(super) fn partitioning(&mut self) -> Result<Vec<PartitionLevel>> {
+    pub(in crate::parser) fn partitioning(&mut self) -> Result<Vec<PartitionLevel>> {
         if self.sees_levels() { self.list(Self::partition_level) } else { Ok(vec![self.partition_level()?]) }
     }
 
