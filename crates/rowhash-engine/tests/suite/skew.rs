@@ -107,6 +107,18 @@ fn null_keys_stay_if_their_rows_are_kept_and_are_otherwise_left_out() {
 }
 
 #[test]
+fn null_keys_stay_on_the_way_to_a_unique_secondary_index_too() {
+    let mut session = warehouse(4, "AUTO");
+    session.execute("CREATE UNIQUE INDEX (twin) ON dim; SET SESSION INDEXES ALWAYS").unwrap();
+    let from = "FROM fact f LEFT JOIN dim d ON sparse = twin";
+    let (text, profile) = analyze(&mut session, &format!("SELECT f.id, d.id {from}"));
+    assert_says(&text, &["nested join", "f.sparse is NULL stay on their AMPs"]);
+    assert_even(&profile, &text);
+    let counts = query(&mut session, &format!("SELECT COUNT(*), COUNT(d.id) {from}"));
+    assert_eq!(counts, [format!("{ROWS}|{}", ROWS / 2)]);
+}
+
+#[test]
 fn a_subquery_sends_a_heavy_value_only_once() {
     let select = "SELECT id FROM dim WHERE twin IN (SELECT heavy FROM fact)";
     let (text, profile) = analyze(&mut warehouse(4, "REDISTRIBUTE"), select);

@@ -57,6 +57,16 @@ fn statistics_bring_estimates_that_were_far_out_to_within_a_tenth() {
 }
 
 #[test]
+fn a_common_value_of_a_primary_index_is_known_by_its_count() {
+    let (mut session, select) = (cars(), "SELECT id FROM stock WHERE dealer = 0");
+    let stock = "CREATE TABLE stock AS (SELECT dealer, id FROM car) WITH DATA PRIMARY INDEX (dealer)";
+    session.execute(stock).unwrap();
+    assert_eq!(estimate(&mut session, select), ("low".into(), 2));
+    session.execute("COLLECT STATISTICS INDEX (dealer) ON stock").unwrap();
+    assert_eq!(estimate(&mut session, select), ("high".into(), 12));
+}
+
+#[test]
 fn counted_combinations_change_the_plan() {
     let (mut session, select) = (cars(), "SELECT make, model, COUNT(*) FROM car GROUP BY 1, 2");
     assert!(analyze(&mut session, select).1.rows_moved() > ROWS / 2);

@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
                 stored = if table.primary_index.unique {
                     1.0
                 } else {
-                    stored / self.estimator.groups(index, stored)
+                    self.estimator.rows_with_value(index, &conditions, stored)
                 };
                 index.iter().for_each(|&id| self.estimator.narrow(id, 0.0));
                 stored

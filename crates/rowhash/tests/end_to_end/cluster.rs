@@ -9,5 +9,6 @@ mod moving;
 mod procedures;
 mod queries;
 mod scripts;
+mod skew;
 pub mod support;
 mod writes;

@@ -132,6 +132,15 @@ impl Estimator<'_> {
         Some(share(set, counts, &fixed))
     }
 
+    /// How many of a table's `rows` have the one value that `conditions` give to `key`.
+    pub fn rows_with_value(&self, key: &[ColumnId], conditions: &[Expr], rows: f64) -> f64 {
+        let fixes_key = |condition: &&Expr| fixed(condition).is_some_and(|(id, _)| key.contains(&id));
+        let share = self
+            .scan_of(key[0])
+            .and_then(|_| self.counted_share(&Expr::and(conditions.iter().filter(fixes_key).cloned())));
+        share.map_or_else(|| rows / self.groups(key, rows), |share| rows * share)
+    }
+
     /// The share of rows that meet those of `conditions` that fix the columns of a statistic, and the others.
     pub(super) fn joint_share<'e>(&self, conditions: &'e [Expr]) -> (f64, Vec<&'e Expr>) {
         let all: Vec<Fixed> = conditions.iter().filter_map(fixed).collect();
