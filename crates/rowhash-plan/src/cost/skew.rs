@@ -125,7 +125,9 @@ impl<'a> Meeting<'a> {
     /// The time that the other AMPs lose waiting for the one with the heaviest value that `counts`.
     fn cost_of(&self, side: usize, counts: impl Fn(u32) -> bool, is_sent: bool) -> f64 {
         let Side { node, heavy, .. } = &self.sides[side];
-        let waiting = (self.amps - 1.0) * PILED_ROW_COST;
+        // The joined rows are piled up too, for whatever is done with them next.
+        let width: f64 = self.sides.iter().map(|side| side.node.width).sum();
+        let waiting = (self.amps - 1.0) * (PILED_ROW_COST + 2.0 * width);
         let rows = |counts: &dyn Fn(u32) -> bool| heavy.iter().find(|it| counts(it.0)).map_or(0.0, |it| it.1);
         if is_sent {
             return rows(&counts) * (waiting + node.links().to_all(node.width));
