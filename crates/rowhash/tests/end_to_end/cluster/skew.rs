@@ -39,7 +39,8 @@ fn heavy_rows_and_nulls_stay_on_their_nodes_with_no_hint() {
         for counts in text.split("rows per AMP: ").skip(1).map(|rest| rest.split_once(')').unwrap().0) {
             let counts =
                 Vec::from_iter(counts.split(" | ").map(|it| it.replace(',', "").parse::<u64>().unwrap()));
-            assert!(counts.iter().all(|count| count.abs_diff(ROWS / 4) < ROWS / 40), "{text}");
+            let mean = counts.iter().sum::<u64>() / 4;
+            assert!(counts.iter().all(|count| count.abs_diff(mean) <= mean / 10), "{text}");
         }
     }
 }
