@@ -16,12 +16,19 @@ pub enum Code {
     BadCharacterInColumn = 2621,
     BadPower = 2622,
     Deadlock = 2631,
+    ErrorTableExists = 2634,
+    /// A paused FastLoad job's error tables are not as it left them.
+    BadErrorTables = 2635,
+    TargetNotEmpty = 2636,
     OutOfPerm = 2644,
     OutOfSpool = 2646,
+    BeingLoaded = 2652,
     BadEscape = 2662,
     SubstringBounds = 2663,
     InvalidDate = 2665,
     InvalidDateInColumn = 2666,
+    /// A record of a file does not have the fields that were declared.
+    RecordMismatch = 2673,
     NoParentRow = 2700,
     ParentKeyInUse = 2701,
     DuplicateUniquePrimaryKey = 2801,
@@ -56,6 +63,7 @@ pub enum Code {
     NullInNotNull = 3604,
     TooManySubqueryColumns = 3607,
     TooFewSubqueryColumns = 3608,
+    NotLoadable = 3621,
     CompressOnKey = 3623,
     NoStatistics = 3624,
     AggregateInGroupBy = 3625,
@@ -186,4 +194,16 @@ pub enum Code {
     BadConfiguration = 9924,
     /// A fault in rowhash itself.
     Internal = 9999,
+}
+
+impl Code {
+    /// Whether the same statement could succeed with other values.
+    pub fn is_about_values(self) -> bool {
+        matches!(self as u16, 2603..=2622 | 2662..=2803 | 6706 | 6760 | 6761 | 7452..=7455)
+            || [Self::RangeViolated, Self::NullInNotNull, Self::NotNullOmitted, Self::SubqueryRows]
+                .contains(&self)
+            || [Self::Truncation, Self::CheckViolated, Self::NoPartition, Self::SeveralSourceRows]
+                .contains(&self)
+            || [Self::BadFunctionInput, Self::BadArgument].contains(&self)
+    }
 }

@@ -30,11 +30,34 @@ pub struct Notes {
     /// Microseconds since 1970-01-01 UTC.
     pub created: i64,
     pub altered: i64,
+    /// Set on a table that a FastLoad job has to itself.
+    pub loading: Option<Loading>,
+}
+
+/// How far a FastLoad job has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loading {
+    pub error_tables: [Id; 2],
+    /// The records whose rows wait for END LOADING, and those in the first error table.
+    pub accepted: u64,
+    pub rejected: u64,
 }
 
 impl Notes {
+    /// Refuses any use of the rows of a table that is being loaded.
+    pub fn require_usable(&self, table: &str) -> crate::Result<()> {
+        let refusal = || {
+            crate::Error::new(
+                crate::Code::BeingLoaded,
+                format!("table \"{table}\" is being loaded by FastLoad"),
+            )
+            .hint("Run the job to its END LOADING, or drop its table and both error tables.")
+        };
+        self.loading.map_or(Ok(()), |_| Err(refusal()))
+    }
+
     pub fn new(creator: &str, now: i64) -> Self {
-        Self { id: Id::default(), comment: None, creator: creator.into(), created: now, altered: now }
+        Self { creator: creator.into(), created: now, altered: now, ..Self::default() }
     }
 }
 

@@ -42,6 +42,7 @@ mod statistics;
 mod store;
 pub mod topology;
 mod transaction;
+pub mod utility;
 mod workspace;
 mod write;
 

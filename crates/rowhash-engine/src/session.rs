@@ -178,7 +178,7 @@ impl Session {
         Ok(())
     }
 
-    fn check_writable(&self, what: &str) -> Result<()> {
+    pub(crate) fn check_writable(&self, what: &str) -> Result<()> {
         match self.is_read_only {
             true => Err(Error::new(Code::ReadOnly, format!("{what} cannot run in a read-only transaction"))),
             false => Ok(()),

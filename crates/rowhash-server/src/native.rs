@@ -2,10 +2,12 @@
 //!
 //! PostgreSQL's forms lose a time's zone, an interval's fields, a column's FORMAT and most of what a statement
 //! did. So a client that starts with [`OPTION`] gets the engine's own [`Part`]s, in Base64, as the rows of one
-//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from those below,
+//! text column. Both ends of that are here. Its requests are all Teradata SQL, apart from those below and in [`utility`],
 //! which start as no SQL can.
 //!
 //! Invariant: the client sends no parts, so the server has nothing more to distrust.
+
+pub mod utility;
 
 use std::collections::BTreeMap;
 
@@ -80,6 +82,8 @@ impl Piece {
 pub struct Answer {
     pub pieces: Vec<Piece>,
     pub target: Option<Target>,
+    /// What a [`utility::Call`] gave.
+    pub reply: Option<utility::Reply>,
     pub in_transaction: bool,
     pub has_more: bool,
 }
@@ -92,6 +96,7 @@ enum Part {
     Chunk(Vec<(Column, Option<Vec<bool>>)>),
     Done(Activity),
     Target(Target),
+    Reply(utility::Reply),
     End {
         in_transaction: bool,
         has_more: bool,
@@ -119,14 +124,15 @@ pub(crate) fn answer(
     paused: &mut Option<Cursor>,
     request: &str,
 ) -> Result<()> {
-    let field = FieldDescription::new("part".into(), 0, 0, TEXT_OID, -1, -1, 0);
-    wire.send(Message::RowDescription(RowDescription::new(vec![field])))?;
+    begin(wire)?;
     if let Some(cursor) = paused.take().filter(|_| request == MORE) {
         *paused = send_rows(wire, session, cursor, PAGE_BYTES)?;
     } else if let Some(table) = request.strip_prefix(TARGET) {
         // It starts a load and gives it up, so it takes the rights that a load does.
         let target = Target::of(&session.load(table)?)?;
         send(wire, &Part::Target(target))?;
+    } else if request.starts_with(utility::CALL) {
+        utility::answer(wire, session, request)?;
     } else if request != STATUS {
         let paged = request.strip_prefix(PAGED);
         let replies = session.start_text(paged.unwrap_or(request))?;
@@ -134,18 +140,36 @@ pub(crate) fn answer(
         // Other statements must not commit before the rows are known to be sound.
         let bytes_max = if paged.is_some() && replies.len() == 1 { PAGE_BYTES } else { usize::MAX };
         for reply in replies {
-            match reply {
-                Reply::Done(activity) => send(wire, &Part::Done(activity))?,
-                Reply::Rows(cursor) => {
-                    send(wire, &Part::Result(cursor.columns.to_vec(), cursor.formats.to_vec()))?;
-                    *paused = send_rows(wire, session, cursor, bytes_max)?;
-                }
-            }
+            *paused = send_reply(wire, session, reply, bytes_max)?;
         }
         session.finish()?;
     }
-    send(wire, &Part::End { in_transaction: session.in_transaction(), has_more: paused.is_some() })?;
+    end(wire, session.in_transaction(), paused.is_some())
+}
+
+fn begin(wire: &mut Wire) -> Result<()> {
+    let field = FieldDescription::new("part".into(), 0, 0, TEXT_OID, -1, -1, 0);
+    wire.send(Message::RowDescription(RowDescription::new(vec![field])))
+}
+
+fn end(wire: &mut Wire, in_transaction: bool, has_more: bool) -> Result<()> {
+    send(wire, &Part::End { in_transaction, has_more })?;
     wire.send(Message::CommandComplete(CommandComplete::new("SELECT".into())))
+}
+
+fn send_reply(
+    wire: &mut Wire,
+    session: &mut Session,
+    reply: Reply,
+    bytes_max: usize,
+) -> Result<Option<Cursor>> {
+    match reply {
+        Reply::Done(activity) => send(wire, &Part::Done(activity)).map(|()| None),
+        Reply::Rows(cursor) => {
+            send(wire, &Part::Result(cursor.columns.to_vec(), cursor.formats.to_vec()))?;
+            send_rows(wire, session, cursor, bytes_max)
+        }
+    }
 }
 
 /// Gives the cursor back if it stops at `bytes_max`.
@@ -239,6 +263,7 @@ pub fn read(rows: impl Iterator<Item = impl AsRef<str>>) -> Result<Answer> {
             }
             Part::Done(activity) => answer.pieces.push(Piece::Done(activity)),
             Part::Target(target) => answer.target = Some(target),
+            Part::Reply(reply) => answer.reply = Some(reply),
             Part::End { in_transaction, has_more } => {
                 return Ok(Answer { in_transaction, has_more, ..answer });
             }

@@ -63,7 +63,7 @@ pub mod tpch;
 
 pub use connection::{Append, Connection, Piece, Target};
 pub use load::{LoadOptions, LoadReport, load_batches, load_files};
-pub use remote::{Remote, Url};
+pub use remote::{Remote, Url, Utility};
 pub use rowhash_core::{BucketBits, Code, DataType, Error, Result, TableDef, Value, Values, Vector};
 pub use rowhash_engine::*;
 pub use {arrow_array, arrow_schema};

@@ -100,6 +100,7 @@ fn for_each_id(Manifest { entries, tables }: &mut Manifest, mut visit: impl FnMu
         let TableDef { id, notes, columns, .. } = Arc::make_mut(&mut table.def);
         visit(&mut id.0);
         visit(&mut notes.id.0);
+        notes.loading.iter_mut().flat_map(|it| &mut it.error_tables).for_each(|id| visit(&mut id.0));
         columns.iter_mut().flat_map(|column| &mut column.identity).for_each(|it| visit(&mut it.counter.0));
     }
     for entry in entries {

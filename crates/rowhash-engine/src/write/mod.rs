@@ -29,6 +29,7 @@ mod constraints;
 mod courier;
 pub mod deal;
 mod dictionary;
+mod divert;
 mod edit;
 pub mod few;
 pub mod held;
@@ -136,10 +137,26 @@ impl<'a> Writer<'a> {
 
     /// As [`Self::finish`], for a statement that has `changed` the table by removing rows.
     pub fn replace(
+        self,
+        transaction: &Transaction,
+        duplicates: Duplicates,
+        changed: Changed,
+    ) -> Result<Loaded> {
+        self.store(transaction, duplicates, changed, None)
+    }
+
+    /// As [`Self::finish`], by FastLoad's rules. Rows that go to `clashes` count among the duplicates.
+    pub fn finish_diverting(self, transaction: &Transaction, clashes: &Writer) -> Result<Loaded> {
+        let clashes = self.table().primary_index.unique.then_some(clashes as &dyn divert::Clashes);
+        self.store(transaction, Duplicates::Discarded, Changed::default(), clashes)
+    }
+
+    fn store(
         mut self,
         transaction: &Transaction,
         duplicates: Duplicates,
         changed: Changed,
+        clashes: Option<&dyn divert::Clashes>,
     ) -> Result<Loaded> {
         if let Some(error) = self.failure.take() {
             return Err(error);
@@ -147,7 +164,15 @@ impl<'a> Writer<'a> {
         let Self { constraints, budget, partitioner, dealer, .. } = self;
         let Constraints { table, references, .. } = &constraints;
         let (loaded, stored) = transaction.on_workers(|| {
-            run::write(transaction, table, budget, duplicates, &partitioner.finish()?, dealer.is_some())
+            run::write(
+                transaction,
+                table,
+                budget,
+                duplicates,
+                clashes,
+                &partitioner.finish()?,
+                dealer.is_some(),
+            )
         })?;
         let changed = Changed { added: RowSet::Stored(stored), is_table_locked: true, ..changed };
         index::maintain(transaction, &constraints, &changed)?;

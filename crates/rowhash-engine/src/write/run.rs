@@ -18,6 +18,7 @@ use rowhash_core::{AmpId, Result, Rows, TableDef, TableMap};
 use super::budget::Budget;
 use super::chunk::{Chunk, amp_at};
 use super::courier::Courier;
+use super::divert::Clashes;
 use super::order::Order;
 use super::pages::Pages;
 use super::partition::{Group, Partitioner, Partitions};
@@ -39,6 +40,8 @@ struct Run<'a> {
     budget: Budget,
     duplicates: Duplicates,
     uniqueness: Option<Uniqueness<'a>>,
+    /// Takes the rows that repeat a unique primary index value, for FastLoad.
+    clashes: Option<&'a dyn Clashes>,
     written: Mutex<Written>,
 }
 
@@ -62,6 +65,7 @@ pub fn write<'a>(
     table: &'a Arc<TableDef>,
     budget: Budget,
     duplicates: Duplicates,
+    clashes: Option<&'a dyn Clashes>,
     rows: &Partitions,
     is_in_order: bool,
 ) -> Result<(Loaded, Pages<'a>)> {
@@ -73,6 +77,7 @@ pub fn write<'a>(
         budget,
         duplicates,
         uniqueness: Uniqueness::of(table, duplicates),
+        clashes,
         written: Mutex::new(Written { amps: BTreeSet::new(), statistics: Statistics::empty(table) }),
     };
     if is_in_order { run.write_arrivals(rows) } else { run.write_places(rows, Order::of(table)) }?;
@@ -146,7 +151,10 @@ impl<'a> Run<'a> {
         let again = self.partitioner(prints, self.table.stored_width(), rows.allowance());
         self.for_each(&rows.pieces(group), |piece| {
             // Nothing divides equal rows, so they go now. At most one for each block is left.
-            let chunk = self.read(rows, piece)?;
+            let mut chunk = self.read(rows, piece)?;
+            if let Some(clashes) = self.clashes {
+                chunk = clashes.take_from(self.table, chunk)?;
+            }
             let kept = rule.check(&chunk)?.finish();
             let chunk = keep(chunk, kept);
             let prints = rule.fingerprints(&rule.identity(&chunk));
@@ -210,6 +218,9 @@ impl<'a> Run<'a> {
     fn write_group(&self, rows: &Partitions, group: &Group, stored: Stored) -> Result<()> {
         for (amp, mut chunk) in self.read(rows, group)?.sort(&self.map) {
             let mut duplicates = self.duplicates;
+            if let Some(clashes) = self.clashes {
+                (chunk, duplicates) = (clashes.take_from(self.table, chunk)?, Duplicates::Impossible);
+            }
             if let (Stored::Fingerprinted(stored), Some(rule)) = (stored, &self.uniqueness) {
                 let mut check = rule.check(&chunk)?;
                 let overlaps = |other: &Group| {

@@ -26,6 +26,8 @@ pub enum Duplicates {
     Refused,
     /// A SET table leaves it out, unless its primary index is unique. For INSERT SELECT and loads.
     Dropped,
+    /// Any table leaves it out, as well as a row that repeats a unique index value. For FastLoad.
+    Discarded,
     /// There can be none, so nothing is checked.
     Impossible,
 }
@@ -45,15 +47,18 @@ impl<'a> Uniqueness<'a> {
         let mut columns = match table.kind {
             _ if duplicates == Duplicates::Impossible => return None,
             _ if index.unique => index.columns.clone(),
-            TableKind::Multiset => return None,
-            TableKind::Set | TableKind::SetByDefault => (0..table.columns.len()).collect(),
+            TableKind::Multiset if duplicates != Duplicates::Discarded || table.keeps_arrival_order() => {
+                return None;
+            }
+            _ => (0..table.columns.len()).collect(),
         };
         let type_of = |position: usize| table.columns[position].data_type;
         columns.sort_by_key(|&at| (index.columns.contains(&at), type_of(at).layout() == Layout::Text));
         Some(Self {
             table,
             columns: columns.into_iter().map(|at| (at, type_of(at).collation())).collect(),
-            drops_duplicates: !index.unique && duplicates == Duplicates::Dropped,
+            drops_duplicates: duplicates == Duplicates::Discarded
+                || !index.unique && duplicates == Duplicates::Dropped,
         })
     }
 

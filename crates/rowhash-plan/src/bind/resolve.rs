@@ -139,6 +139,7 @@ impl Binder<'_> {
             self.access.require_in_part(to_lock(self.lock, to_drop(object.kind())), target).at(at)?;
         }
         if let Object::Table(table) = &object {
+            table.notes.require_usable(&table.name).at(at)?;
             self.view_locks.borrow_mut().note_read(table);
         }
         if let Some(mut sources) = self.sources.map(RefCell::borrow_mut)

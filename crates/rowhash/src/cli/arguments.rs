@@ -15,6 +15,7 @@ use super::export::Export;
 use super::load::Load;
 use super::output::Format;
 use super::serve::Serve;
+use super::utility::Runner;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,6 +91,14 @@ pub enum Command {
     Load(Box<Load>),
     /// Write a table or a query's result to a CSV, JSON Lines or Parquet file
     Export(Export),
+    /// Run a BTEQ script from standard input
+    #[command(
+        after_help = "Examples:\n  rowhash bteq sales < nightly.bteq\n  rowhash bteq < nightly.bteq   (its .LOGON names a server)"
+    )]
+    Bteq(Runner),
+    /// Run a FastLoad script from standard input
+    #[command(after_help = "Example:\n  rowhash fastload sales < orders.fastload")]
+    Fastload(Runner),
     /// Serve a database to PostgreSQL's clients
     Serve(Box<Serve>),
     /// Verify every stored file and row of a database, or of a stopped node
@@ -102,7 +111,7 @@ pub enum Command {
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
     // Taken for a DIR, one of these names would quietly make a database.
-    #[command(name = "advise", aliases = ["bteq", "fastload"], hide = true)]
+    #[command(name = "advise", hide = true)]
     #[command(disable_help_flag = true)]
     Reserved {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -135,7 +144,7 @@ impl Arguments {
         let refuse = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         match arguments.command {
             Some(Command::Reserved { .. }) => refuse(
-                "this version has no advise, bteq or fastload command; \
+                "this version has no advise command; \
                  put ./ before a DIR of such a name",
             ),
             Some(_) if ["directory", "sql", "file", "format", "timer", "exact"].into_iter().any(given) => {
@@ -164,6 +173,7 @@ impl Arguments {
             }
             Some(Command::Export(export)) => (true, vec![&*export.file]),
             Some(Command::Backup(it) | Command::Restore(it)) => (true, vec![Path::new(&it.folder)]),
+            Some(Command::Bteq(_) | Command::Fastload(_)) => (true, Vec::new()),
             Some(_) => (false, Vec::new()),
         };
         others.extend(

@@ -5,15 +5,18 @@
 
 mod arguments;
 mod backup;
+mod bteq;
 mod check;
 mod connect;
 mod demo;
 mod export;
+mod fastload;
 mod load;
 mod output;
 mod screen;
 mod serve;
 mod shell;
+mod utility;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -30,6 +33,8 @@ enum Stop {
     Failed(Error),
     /// Whatever read standard output has gone, as `head` does.
     PipeClosed,
+    /// A script has ended, and its log says why with this status.
+    Exited(u8),
 }
 
 impl From<Error> for Stop {
@@ -47,6 +52,7 @@ pub fn run() -> ExitCode {
         }
         // What a shell reports for a program that SIGPIPE ended.
         Err(Stop::PipeClosed) => ExitCode::from(141),
+        Err(Stop::Exited(status)) => ExitCode::from(status),
     }
 }
 
@@ -67,6 +73,12 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
         }
         Some(Command::Load(load)) => load.run(arguments.server.as_ref(), &options),
         Some(Command::Export(export)) => export.run(arguments.server.as_ref(), &options),
+        Some(Command::Bteq(it)) => {
+            Err(Stop::Exited(bteq::run(it, it.site(arguments.server.as_ref(), &options))))
+        }
+        Some(Command::Fastload(it)) => {
+            Err(Stop::Exited(fastload::run(it, it.site(arguments.server.as_ref(), &options))))
+        }
         Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
         Some(Command::Check(check)) => check.run(&options),
         Some(Command::Backup(folder)) => folder.back_up(arguments.server.as_ref(), &options),

@@ -6,6 +6,7 @@ mod connection;
 mod guard;
 mod tls;
 mod url;
+mod utility;
 
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -16,6 +17,7 @@ use rowhash_server::native::{self, Answer};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::url::Url;
+pub use self::utility::Utility;
 
 /// Dropping it rolls back a transaction that is still open.
 pub struct Remote {

@@ -35,6 +35,18 @@ impl Url {
         text.contains("://") || has_scheme_alone || has_login || first.contains([':', '@', '='])
     }
 
+    /// With this user and password in place of its own, unless they are empty.
+    #[must_use]
+    pub fn with_login(mut self, user: &str, password: &str) -> Self {
+        if !user.is_empty() {
+            self.config.user(user);
+        }
+        if !password.is_empty() {
+            self.config.password(password);
+        }
+        self
+    }
+
     pub fn user(&self) -> &str {
         self.config.get_user().unwrap_or_default()
     }

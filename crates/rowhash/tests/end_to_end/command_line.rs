@@ -66,8 +66,8 @@ fn a_wrong_command_line_gives_status_2_and_creates_nothing() {
         "load db t a.csv --delimiter ab",
         "serve db --listen 5433",
         "serve",
-        "bteq",
-        "fastload",
+        "bteq db other",
+        "fastload db --encoding none",
         "advise",
         "check",
     ];

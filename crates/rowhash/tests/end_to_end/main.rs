@@ -13,6 +13,7 @@ mod terminal;
 mod tpch;
 mod transactions;
 mod types;
+mod utilities;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
