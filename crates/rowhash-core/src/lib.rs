@@ -14,6 +14,7 @@ pub mod exact;
 pub mod hash;
 mod hash_map;
 pub mod interrupt;
+pub mod join_index;
 mod lock_mode;
 pub mod number;
 pub mod object;

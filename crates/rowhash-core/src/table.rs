@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::join_index::{Dependent, Derivation};
 use crate::object::{DBC, Notes};
 use crate::{Bounds, Clustering, Collation, DataType, Sparse, Value};
 
@@ -53,6 +54,10 @@ pub struct TableDef {
     pub clustering: Option<Clustering>,
     pub checks: Vec<Check>,
     pub references: Vec<Reference>,
+    /// Set if it is a join index or hash index.
+    pub derivation: Option<Derivation>,
+    /// Those that are defined on it, and its hash indexes.
+    pub join_indexes: Vec<Dependent>,
     /// `None` if its rows are on all AMPs.
     pub sparse: Option<Sparse>,
     /// Those that were declared. Only FALLBACK has an effect. A sparse map is not among them.
@@ -322,6 +327,8 @@ impl TableDef {
             clustering: None,
             checks: Vec::new(),
             references: Vec::new(),
+            derivation: None,
+            join_indexes: Vec::new(),
             sparse: None,
             options: Vec::new(),
             notes: Notes::default(),

@@ -58,6 +58,7 @@ fn take_stock(catalog: &StatementCatalog) -> Inventory {
     let (access, for_views) = (Access::of_session(catalog), catalog.without_dictionary_rows());
     let seen = |object: &Object| {
         let def = match object {
+            Object::Table(table) if table.derivation.is_some() => return None,
             Object::Table(table) => SeenDef::Table(table.clone()),
             // Whoever may see a view may SHOW it, so its text goes with it.
             Object::View(view) => {

@@ -102,6 +102,7 @@ impl Database {
             faults.extend(whole.flat_map(|table| index_faults(&topology, &table.def, &copies)));
             Ok(faults)
         })?;
+        let faults = if faults.is_empty() { crate::join_index::faults(self) } else { faults };
         let tables = copies.iter().flat_map(|(copy, _)| &copy.tables).filter(|table| !table.id.is_subtable());
         Ok(Checked {
             node: store.epoch().node,

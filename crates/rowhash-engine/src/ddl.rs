@@ -17,7 +17,7 @@ use crate::snapshot::{CatalogChange, Table};
 use crate::statistics::Statistics;
 use crate::transaction::Transaction;
 use crate::write::{reference, whole};
-use crate::{Activity, collect, dml, write};
+use crate::{Activity, collect, dml, join_index, write};
 
 /// The rows that a new table starts with, as bound and as optimized.
 pub type Source<'a> = Option<(&'a Query, &'a Program)>;
@@ -72,6 +72,8 @@ pub fn alter(
     let mut new = new.clone();
     new.notes = Notes { altered: transaction.context.now, ..old.notes.clone() };
     if let Some((query, program)) = rows {
+        // The copy is not a change that join indexes should follow.
+        let join_indexes = std::mem::take(&mut new.join_indexes);
         let def = put(transaction, new, transaction.store().next_table()?);
         collect::carry_over(transaction, old, &def, sources)?;
         reference::lock_parents(transaction, &def, def.enforced_references())?;
@@ -83,6 +85,9 @@ pub fn alter(
         reference::require_parent_keys(transaction)?;
         // Only UPPERCASE changes values.
         reference::require_no_orphans(transaction, &def, |at| def.columns[at].attributes.uppercase)?;
+        if !join_indexes.is_empty() {
+            redefine(transaction, TableDef { join_indexes, ..TableDef::clone(&def) });
+        }
     } else {
         let new = new.with_id(old.id);
         collect::carry_over(transaction, old, &new, sources)?;
@@ -93,6 +98,7 @@ pub fn alter(
             .after(&transaction.snapshot().tables[&old.id].def)
             .map_or(Ok(()), |it| plan_and_run(transaction, &it))?;
     }
+    join_index::follow_alteration(transaction, old, rows.is_some())?;
     Ok(Activity::TableAltered)
 }
 

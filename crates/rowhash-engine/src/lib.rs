@@ -22,6 +22,7 @@ mod dictionary;
 mod dml;
 mod estimates;
 mod fingerprint;
+mod join_index;
 pub mod link;
 mod load;
 mod logon;

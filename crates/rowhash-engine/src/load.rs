@@ -168,6 +168,9 @@ fn check_new(table: &TableDef) -> Result<()> {
         let message = "with NO PRIMARY INDEX or PRIMARY AMP it must be MULTISET, and its index not unique";
         return refuse(Code::BadInput, message.into());
     }
+    if table.derivation.is_some() || !table.join_indexes.is_empty() {
+        return refuse(Code::BadInput, "only SQL makes join indexes and hash indexes".into());
+    }
     if !table.indexes.is_empty() || !table.references.is_empty() || table.identity().is_some() {
         let message = "only CREATE TABLE makes secondary indexes, foreign keys and identity columns";
         return refuse(Code::BadInput, message.into());

@@ -17,7 +17,7 @@ use rowhash_plan::{Catalog, Definition, Object};
 use crate::snapshot::{Entry, listed_in, name_key, same};
 use crate::transaction::Transaction;
 use crate::write::reference;
-use crate::{Activity, ddl};
+use crate::{Activity, ddl, join_index};
 
 /// Lists that are locked as if they were databases: of all databases, users and roles, and of those that may be
 /// getting a child. They are apart from the names in a database, and from each other, so that neither a reader's
@@ -41,7 +41,9 @@ pub fn define(transaction: &Transaction, definition: &Definition, version: u64) 
         Definition::CreateDatabase(def, password) => databases::create(transaction, def, password.as_ref())?,
         Definition::ModifyDatabase(def, password) => databases::modify(transaction, def, password.as_ref())?,
         Definition::DeleteDatabase(name) => {
-            snapshot.objects(name).try_for_each(|object| drop_object(transaction, object, false))?;
+            let mut objects = Vec::from_iter(snapshot.objects(name));
+            objects.sort_by_key(|it| !matches!(it, Object::Table(table) if table.derivation.is_some()));
+            objects.into_iter().try_for_each(|object| drop_object(transaction, object, false))?;
         }
         Definition::DropDatabase(name) => databases::drop(transaction, name)?,
         Definition::CreateRole(def) => databases::create_role(transaction, def)?,
@@ -152,10 +154,10 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
         Definition::AbortSession { .. } => Ok(()),
         Definition::DeleteDatabase(name) => {
             transaction.lock_names(name, LockMode::Exclusive)?;
-            transaction
-                .tables_in(name)
-                .iter()
-                .try_for_each(|table| transaction.lock_in_service(table, LockMode::Exclusive))
+            transaction.tables_in(name).iter().try_for_each(|table| {
+                join_index::lock_bases(transaction, table)?;
+                transaction.lock_in_service(table, LockMode::Exclusive)
+            })
         }
         Definition::Create { object, .. } => transaction.lock_name(object.database(), object.name()),
         Definition::Rename { object, to } => {
@@ -163,6 +165,9 @@ fn take_locks(transaction: &Transaction, definition: &Definition) -> Result<()> 
             names.sort_by_key(|name| name_key(name));
             names.into_iter().try_for_each(|name| transaction.lock_name(home(object), name))?;
             lock_object(transaction, object)
+        }
+        Definition::Drop { object: object @ Object::Table(table), .. } => {
+            join_index::lock_bases(transaction, table).and_then(|()| lock_object(transaction, object))
         }
         Definition::Comment(object) | Definition::Drop { object, .. } => lock_object(transaction, object),
         Definition::DropNothing { database, name } => transaction.lock_name(database, name),
@@ -226,6 +231,7 @@ fn remove(transaction: &Transaction, object: &Object, all: bool) -> Result<()> {
     if !all {
         ddl::require_unshared(transaction, table)?;
     }
+    join_index::release(transaction, table)?;
     ddl::remove(transaction, table)
 }
 

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use rowhash_core::object::MacroDef;
 use rowhash_core::vector::{Batch, Pool};
-use rowhash_core::{Code, DataType, Result, Value, Values};
+use rowhash_core::{Code, DataType, LockMode, Result, Value, Values};
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::{
-    Action, Bound, Program, Variables, bind, bind_in_macro, bind_in_procedure, explain, optimize,
+    Action, Bound, Program, Settings, Variables, bind, bind_in_macro, bind_in_procedure, explain, optimize,
 };
 use rowhash_sql::ast::Statement;
 
 use crate::session::settings;
 use crate::transaction::Transaction;
-use crate::{Activity, Cursor, Reply, ResultSet, collect, ddl, dml, objects};
+use crate::{Activity, Cursor, Reply, ResultSet, collect, ddl, dml, join_index, objects};
 
 /// It can be run any number of times while the catalog's version is `version`.
 pub struct Plan {
@@ -61,9 +61,10 @@ impl Plan {
             };
             catalog.require_whole()?;
             let query = bound.action.query();
-            let program = query
-                .map(|query| optimize(query.clone(), &catalog, &transaction.session().settings))
-                .transpose()?;
+            // A lock that is taken for a later change must be on the table's own rows.
+            let without_join_indexes = bound.locking.iter().any(|modifier| modifier.mode > LockMode::Read);
+            let settings = Settings { without_join_indexes, ..transaction.session().settings };
+            let program = query.map(|query| optimize(query.clone(), &catalog, &settings)).transpose()?;
             Ok(Self { version: catalog.snapshot.version, is_fleeting: catalog.is_fleeting(), bound, program })
         })
     }
@@ -87,6 +88,10 @@ impl Plan {
                     .map(|lines| Reply::Rows(lines.into()));
             }
             Action::Modify(modify) => dml::run(transaction, modify, self.program.as_ref(), parameters)?,
+            Action::CreateTable { table, .. } if table.derivation.is_some() => {
+                objects::maps::hold(transaction, table)?;
+                join_index::create(transaction, table, self.version)?
+            }
             Action::CreateTable { table, if_not_exists, statistics_of, rows } => {
                 objects::maps::hold(transaction, table)?;
                 let program = rows.is_some().then(program);

@@ -7,6 +7,7 @@ mod catalog;
 mod cost;
 pub mod describe;
 mod explain;
+pub mod join_index;
 mod locks;
 pub mod logical;
 mod lower;

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use rowhash_core::object::{Source, same};
 use rowhash_core::{LockMode, RowHash, TableDef};
 
-use crate::{Locking, Program};
+use crate::{LockTarget, Locking, Program};
 
 /// What a statement needs of one table: one row hash, or else all of it.
 #[derive(Clone, Copy)]
@@ -19,12 +20,32 @@ impl LockNeed<'_> {
     /// The mode that the LOCKING `modifiers` leave, and whether they forbid waiting. They can raise
     /// any lock, but lower only READ.
     pub fn under(&self, modifiers: &[Locking]) -> (LockMode, bool) {
-        let modifiers = modifiers.iter().filter(|modifier| modifier.covers(self.table));
+        let Some(index) = &self.table.derivation else {
+            return self.under_those(modifiers.iter().filter(|modifier| modifier.covers(self.table)));
+        };
+        // A join index is locked as strongly as any of the tables that it stands for would be.
+        let of_base = |base| {
+            self.under_those(modifiers.iter().filter(|it| it.covers(self.table) || covers_base(it, base)))
+        };
+        index.sources.iter().map(of_base).fold((LockMode::Access, false), |a, b| (a.0.max(b.0), a.1 || b.1))
+    }
+
+    fn under_those<'m>(&self, mut modifiers: impl Iterator<Item = &'m Locking> + Clone) -> (LockMode, bool) {
         let mode = match modifiers.clone().map(|modifier| modifier.mode).max() {
             Some(asked) if self.mode == LockMode::Read => asked,
             asked => asked.map_or(self.mode, |asked| asked.max(self.mode)),
         };
-        (mode, modifiers.into_iter().any(|modifier| modifier.nowait))
+        (mode, modifiers.any(|modifier| modifier.nowait))
+    }
+}
+
+fn covers_base(modifier: &Locking, base: &Source) -> bool {
+    match &modifier.target {
+        LockTarget::Table(table) | LockTarget::RowOf(table) => {
+            same(&table.database, &base.database) && same(&table.name, &base.name)
+        }
+        LockTarget::Database(name) => same(name, &base.database),
+        LockTarget::Row => true,
     }
 }
 

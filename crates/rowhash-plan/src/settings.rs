@@ -11,6 +11,8 @@ pub struct Settings {
     pub indexes: Option<bool>,
     /// Runs the plan as it was bound, with only the rewrites that running it takes.
     pub unoptimized: bool,
+    /// Reads no join index or hash index in place of its tables.
+    pub without_join_indexes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -68,6 +68,10 @@ impl Definition {
             Self::Drop { kind, .. } => {
                 by_kind(kind, ["DROP TABLE", "DROP VIEW", "DROP MACRO", "DROP PROCEDURE"])
             }
+            Self::JoinIndex(index) if index.is_hash_index => "CREATE HASH INDEX",
+            Self::JoinIndex(_) => "CREATE JOIN INDEX",
+            Self::DropJoinIndex { is_hash_index: true, .. } => "DROP HASH INDEX",
+            Self::DropJoinIndex { .. } => "DROP JOIN INDEX",
             Self::DropTemporary(_) => "DROP TABLE",
             Self::Comment { .. } => "COMMENT",
             Self::ModifyDatabase { is_user: true, .. } => "MODIFY USER",

@@ -23,7 +23,7 @@ use crate::snapshot::{CatalogChange, Entry, Snapshot, Table};
 use crate::statistics::Statistics;
 use crate::transaction::Transaction;
 use crate::write::{Constraints, Duplicates, Writer};
-use crate::{Database, ddl};
+use crate::{Database, ddl, join_index};
 
 pub fn restore(database: &Database, path: &Path, watch: &Arc<Watch>) -> Result<()> {
     let folder = absolute(path)?;
@@ -58,6 +58,9 @@ pub fn restore(database: &Database, path: &Path, watch: &Arc<Watch>) -> Result<(
     for (number, table) in manifest.tables.iter().enumerate() {
         watch.interrupt.check()?;
         restore_table(&transaction, &folder, number, table)?;
+    }
+    for index in manifest.tables.iter().map(|table| &table.def).filter(|def| def.derivation.is_some()) {
+        join_index::refill(&transaction, &index.database, &index.name)?;
     }
     manifest.entries.into_iter().for_each(|entry| transaction.enter(entry));
     catch_panic(|| transaction.commit())
@@ -162,7 +165,12 @@ fn restore_table(transaction: &Transaction, folder: &Path, number: usize, saved:
         put(def);
         return Ok(());
     }
-    let bare = Arc::new(TableDef { checks: Vec::new(), references: Vec::new(), ..(**def).clone() });
+    let bare = Arc::new(TableDef {
+        checks: Vec::new(),
+        references: Vec::new(),
+        join_indexes: Vec::new(),
+        ..(**def).clone()
+    });
     put(&bare);
     transaction.lock_table(&bare, LockMode::Write)?;
     let rows = SavedRows::open(folder, number, saved)?;

@@ -49,7 +49,9 @@ pub fn indices(dictionary: &Dictionary) -> Listing {
                 Some(index.code).filter(|code| ["K", "U"].contains(code))
             })
             .nulls("VTConstraintType TTConstraintType SystemDefinedJI", CODE)
-            .column("IndexDatabaseName", names, |(table, _)| &table.database)
+            .column("IndexDatabaseName", names, |(table, (index, _))| {
+                index.database.unwrap_or(&table.database)
+            })
             .nulls("LDIType RowSizeFormat", CODE)
             .nulls("TimeZero TimeBucketUnit", DataType::var_char(128))
             .nulls("TimeBucketValue TSFlags", COUNT),

@@ -4,6 +4,7 @@ mod calendar;
 mod cluster;
 mod columns;
 mod constraints;
+mod join_indexes;
 mod maps;
 mod objects;
 mod rights;
@@ -45,6 +46,7 @@ const VIEWS: &[(&str, List)] = &[
     ("IndexConstraints", constraints::partitioning),
     ("IndexStats", statistics::of_indexes),
     ("Indices", constraints::indices),
+    ("JoinIndices", join_indexes::join_indices),
     ("MapGrants", maps::grants),
     ("Maps", maps::maps),
     ("MultiColumnStats", statistics::of_column_sets),

@@ -65,7 +65,10 @@ fn list(dictionary: &Dictionary, is_listed: fn(&Row) -> bool) -> Listing {
             let is_on = |columns: &[usize]| {
                 statistic.is_of(&Vec::from_iter(columns.iter().copied().map(Subject::Column)))
             };
-            indexes.iter().find(|index| is_on(index.columns)).map(|index| index.number)
+            indexes
+                .iter()
+                .find(|index| index.database.is_none() && is_on(&index.columns))
+                .map(|index| index.number)
         };
         let statistics = [None].into_iter().chain(collected.statistics.iter().map(Some));
         let row = |statistic| Row { table, collected, statistic, index: Option::and_then(statistic, index) };

@@ -138,7 +138,10 @@ impl Transaction {
                 let message = format!("table \"{name}\" is temporary, so only a session has rows in it");
                 Err(Error::new(Code::BadInput, message).hint("Load it through that session."))
             }
-            Object::Table(table) => table.notes.require_usable(name).map(|()| table.clone()),
+            Object::Table(table) => {
+                rowhash_plan::join_index::require_table(table)?;
+                table.notes.require_usable(name).map(|()| table.clone())
+            }
             _ => {
                 Err(Error::new(Code::NotATable, format!("\"{name}\" is not a table but a {}", object.kind()))
                     .hint("Rows are loaded only into a table."))

@@ -166,7 +166,9 @@ impl Tables {
     fn require_loadable(&self, transaction: &mut Transaction, job: &Job) -> Result<()> {
         let (table, name) = (&self.target, &job.table);
         let obstacle = match table.lifetime {
-            Lifetime::Permanent if !table.indexes.is_empty() => Some("has a secondary, hash or join index"),
+            Lifetime::Permanent if !table.indexes.is_empty() || !table.join_indexes.is_empty() => {
+                Some("has a secondary, hash or join index")
+            }
             Lifetime::Permanent => table.enforced_references().next().map(|_| "has a foreign key"),
             _ => Some("is temporary"),
         };

@@ -30,7 +30,10 @@ pub trait Index: Send + Sync {
 }
 
 pub(super) fn all_of(table: &Arc<TableDef>) -> Vec<Arc<dyn Index>> {
-    table.indexes.iter().map(|index| Arc::new(Secondary::new(table, index)) as Arc<dyn Index>).collect()
+    let secondary =
+        table.indexes.iter().map(|index| Arc::new(Secondary::new(table, index)) as Arc<dyn Index>);
+    // Last, since their queries may read the others.
+    secondary.chain(crate::join_index::all_of(table)).collect()
 }
 
 /// Call it outside the database's threads.

@@ -36,7 +36,7 @@ pub mod held;
 pub mod identity;
 pub mod index;
 mod order;
-mod pages;
+pub mod pages;
 mod partition;
 pub mod reference;
 pub mod requests;

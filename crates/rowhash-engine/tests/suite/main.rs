@@ -8,6 +8,7 @@ mod faults;
 mod format;
 mod fuzzing;
 mod generated;
+mod join_indexes;
 mod loading;
 mod locking;
 mod monitor;

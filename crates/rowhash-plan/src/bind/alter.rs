@@ -39,6 +39,7 @@ impl<'a> Binder<'a> {
             return Err(error.hint("Drop it, and create it anew."));
         }
         if let [Alteration::Ranges(ranges)] = changes {
+            super::join_index::require_table(&old).at(at)?;
             return self.alter_ranges(old, ranges);
         }
         let sources = (0..old.columns.len()).map(Some).collect();
@@ -67,6 +68,7 @@ impl<'a> Binder<'a> {
         let has_copies = self.catalog.is_cluster() && old.lifetime == Lifetime::Permanent;
         copies_rows |= new.sparse != old.sparse || has_copies && new.has_fallback() != old.has_fallback();
         create::validate(&new, at)?;
+        super::join_index::check_alteration(&old, &new, &sources, at)?;
         let (mut rows, must_be_empty) = (None, needs_no_rows && self.exact());
         if copies_rows {
             super::partition::declare(&mut new).at(at)?;

@@ -57,11 +57,7 @@ impl<'a> Binder<'a> {
             return Err(name.at.error(Code::Syntax, format!("column {name} is defined twice")));
         }
         table.kind = create.kind.unwrap_or(table.kind);
-        self.set_options(&mut table, &create.options)?;
-        if table.lifetime == Lifetime::Permanent && table.declared_fallback().is_none() && !is_copy {
-            let default = self.catalog.database(&table.database).and_then(|def| def.fallback);
-            table.options.extend(default.map(TableOption::fallback));
-        }
+        self.set_new_options(&mut table, &create.options, is_copy)?;
         for written in &elements.checks {
             table.checks.push(check::stored(written, &table)?);
         }
@@ -93,6 +89,21 @@ impl<'a> Binder<'a> {
             rows = Some(self.rows_of(plan, values)?.sorted_for(&table, order).staying_for(&table));
         }
         Ok(Action::CreateTable { table, if_not_exists: create.if_not_exists, statistics_of, rows })
+    }
+
+    /// Those that are written, and the database's FALLBACK.
+    pub(super) fn set_new_options(
+        &self,
+        table: &mut TableDef,
+        options: &ast::TableOptions,
+        is_copy: bool,
+    ) -> Result<()> {
+        self.set_options(table, options)?;
+        if table.lifetime == Lifetime::Permanent && table.declared_fallback().is_none() && !is_copy {
+            let default = self.catalog.database(&table.database).and_then(|def| def.fallback);
+            table.options.extend(default.map(TableOption::fallback));
+        }
+        Ok(())
     }
 
     /// A volatile table is its user's, whatever the default database.
@@ -197,6 +208,7 @@ impl<'a> Binder<'a> {
             .then(|| self.stored_table(&written.parent, need.unwrap_or(resolve::ANY)))
             .transpose()?;
         let parent = other.as_deref().unwrap_or(table);
+        super::join_index::require_table(parent).at(at)?;
         let is_temporary = [table, parent].iter().any(|it| it.lifetime != Lifetime::Permanent);
         if is_temporary && written.enforcement != Enforcement::Soft {
             return Err(at.error(
@@ -262,7 +274,7 @@ fn check_width(written: &[ColumnDefinition], columns: usize) -> Result<()> {
 }
 
 /// The type of a column that holds the values of a select item.
-fn storable(mut data_type: DataType, item: &Name) -> Result<DataType> {
+pub(super) fn storable(mut data_type: DataType, item: &Name) -> Result<DataType> {
     match &mut data_type {
         DataType::Boolean => {
             let error = item.at.error(Code::TypeMismatch, format!("the condition {item} cannot be stored"));

@@ -40,6 +40,13 @@ impl<'a> Binder<'a> {
             Describe::Show(kind, name) => {
                 show(&[request_text(&self.described_object(name, *kind)?, catalog)])
             }
+            Describe::JoinIndex { name, is_hash_index, shows } => {
+                let index = self.join_index(name, *is_hash_index, ANY)?;
+                match shows {
+                    true => show(&[request_text(&index, catalog)]),
+                    false => help_table(&self.described(&index, name.name.at, None)?),
+                }
+            }
             Describe::ShowMap(name) => {
                 show(&[create_map(&*self.granted_map(name)?, catalog.amp_map().amp_count())])
             }
@@ -152,7 +159,7 @@ impl<'a> Binder<'a> {
             Some(name) => names::places(std::slice::from_ref(name), object.column_names().into_iter())?,
             None => (0..columns.len()).collect(),
         };
-        let index = |at| indexes.iter().find(|index| index.columns.contains(&at));
+        let index = |at| indexes.iter().find(|index| index.database.is_none() && index.columns.contains(&at));
         let described = |at: usize| Described {
             facts: ColumnFacts::of(&columns[at]),
             is_of_view: object.kind() == ObjectKind::View,
@@ -278,7 +285,12 @@ fn help_index(table: &TableDef, columns: &[Name]) -> Result<Listing> {
     };
     Ok(Lister::new(&indexes)
         .column("Unique?", CODE, |index| yes_no(index.unique))
-        .column("Primary//or//Secondary?", CODE, |index| if index.number == 1 { "P" } else { "S" })
+        .column("Primary//or//Secondary?", CODE, |index| match index.code {
+            _ if index.number == 1 => "P",
+            "J" => "J",
+            "N" => "H",
+            _ => "S",
+        })
         .column("Column Names", DataType::var_char(8300), names)
         .column("Index Id", SHORT, |index| index.number)
         .column("Index Name", NAME, |index| index.name)

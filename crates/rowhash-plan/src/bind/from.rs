@@ -15,7 +15,7 @@ use rowhash_sql::ast::{self, ExprKind, Name, Position, SelectItem, TableExpr, Ta
 use super::names::{self, NameIndex};
 use super::scope::Relation;
 use super::select::Output;
-use super::{Binder, Computed, limits, resolve};
+use super::{At, Binder, Computed, limits, resolve};
 use crate::logical::{JoinKind, Plan};
 use crate::walk::ColumnSet;
 use crate::{Listing, Object};
@@ -118,6 +118,9 @@ impl<'a> Binder<'a> {
         alias: Option<&Name>,
         at: Position,
     ) -> Result<Table> {
+        if !self.reads_join_indexes {
+            super::join_index::require_table(&table).at(at)?;
+        }
         self.spent.add_source(at)?;
         self.spent.add_columns(table.columns.len(), at)?;
         let alias = alias.map_or(&table.name, |alias| &alias.text).clone();

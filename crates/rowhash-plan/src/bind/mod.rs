@@ -19,6 +19,7 @@ mod from;
 mod grant;
 mod grouping;
 mod insert;
+pub(crate) mod join_index;
 mod limits;
 mod locking;
 mod macros;
@@ -185,6 +186,8 @@ struct Binder<'a> {
     spent: Spent,
     /// Whether a view WITH CHECK OPTION has been expanded.
     checks_view_rows: bool,
+    /// Whether FROM can name a join index, as it must to collect statistics on one.
+    reads_join_indexes: bool,
 }
 
 /// The columns of one Compute node.
@@ -216,6 +219,7 @@ impl<'a> Binder<'a> {
             blocks: Vec::new(),
             spent: Spent::default(),
             checks_view_rows: false,
+            reads_join_indexes: false,
         }
     }
 

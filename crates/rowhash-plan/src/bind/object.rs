@@ -9,7 +9,7 @@ use rowhash_expr::Expr;
 use rowhash_sql::ast::{self, Name, ObjectKind, Subject, TableName};
 
 use super::resolve::{ANY, to_create, to_drop, to_drop_database};
-use super::{Action, At, Binder, Definition, names};
+use super::{Action, At, Binder, Definition, join_index, names};
 use crate::logical::{Plan, Query};
 use crate::{Object, Target};
 
@@ -83,6 +83,7 @@ impl<'a> Binder<'a> {
             }
             ast::Definition::Rename { kind, from, to } => {
                 let object = self.resolve(from, Some(*kind), to_drop)?;
+                join_index::require_independent(&object).at(from.name.at)?;
                 if !matches!(&object, Object::Table(table) if matches!(table.lifetime, Lifetime::Volatile { .. }))
                 {
                     self.access
@@ -106,8 +107,17 @@ impl<'a> Binder<'a> {
                     }
                     Definition::DropNothing { database: database.clone(), name: name.name.text.clone() }
                 } else {
-                    Definition::Drop { object: self.resolve(name, Some(*kind), to_drop)?, all: *all }
+                    let object = self.resolve(name, Some(*kind), to_drop)?;
+                    join_index::require_independent(&object).at(name.name.at)?;
+                    Definition::Drop { object, all: *all }
                 }
+            }
+            ast::Definition::JoinIndex(index) => return self.create_join_index(index),
+            ast::Definition::DropJoinIndex { name, if_exists: true, .. } if !self.is_stored(name) => {
+                return Ok(Action::Harmless);
+            }
+            ast::Definition::DropJoinIndex { name, is_hash_index, .. } => {
+                Definition::Drop { object: self.droppable_join_index(name, *is_hash_index)?, all: false }
             }
             ast::Definition::DropTemporary(name) => {
                 let table = self.stored_table(name, ANY)?;

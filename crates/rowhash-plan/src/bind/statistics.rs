@@ -275,7 +275,8 @@ impl Binder<'_> {
                 rowhash_sql::parse(&format!("SELECT {items} FROM {}{sample}", quoted(&table.name)))?;
             let [Statement::Query(query)] = &statements[..] else { unreachable!("it is one query") };
             let (access, view_database) = (Access::exempt(self.catalog), Some(table.database.clone()));
-            Binder { access, view_database, is_exact: false, ..self.apart(&[]) }.query(query)
+            Binder { access, view_database, is_exact: false, reads_join_indexes: true, ..self.apart(&[]) }
+                .query(query)
         };
         // Its positions are of text that the user never wrote.
         bind().map_err(|mut error: Error| {

@@ -81,6 +81,13 @@ impl<'a> Planner<'a> {
         Ok(node)
     }
 
+    /// What it costs to make each shared result, of which the columns `read` are used, and then `plan`.
+    pub fn total_cost(mut self, plan: Plan, shared: Vec<Plan>, read: &[ColumnSet]) -> Result<f64> {
+        let shared =
+            shared.into_iter().zip(read).map(|(plan, read)| Ok(self.share(plan, read)?.cost.total()));
+        Ok(shared.sum::<Result<f64>>()? + self.cheapest(plan)?.cost.total())
+    }
+
     pub fn cheapest(&mut self, plan: Plan) -> Result<Rc<Node>> {
         self.estimator.learn(&plan)?;
         Ok(self.candidates(plan)?.cheapest().clone())

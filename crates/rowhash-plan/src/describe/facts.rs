@@ -11,13 +11,20 @@ use crate::{Catalog, Object};
 /// Those of rights, logons, logs and routines, and the tables beneath the views.
 const MISSING_VIEWS: &str = "AccessLog AccessRights AccLogRules AccountInfo AllTempTables AMPUsage \
     DatabaseSpace Databases2 Dbase DBQLObjTbl DBQLogTbl DBQLRules DBQLSqlTbl DBQLStepTbl \
-    ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes JoinIndices Journals \
+    ErrorMsgs ErrorTbls EventLog ExternalSPs Functions GlobalDBSpace Indexes Journals \
     LogOnOff LogonRules ObjectUsage ProfileInfo QryLogObjects QryLogSQL QryLogSteps \
     ResUsageSpma SessionTbl StatsTbl Tables2 Triggers TVFields TVM UDTInfo";
 
 /// TableKind.
 pub fn kind_code(object: &Object) -> &'static str {
     match object {
+        Object::Table(table) if let Some(index) = &table.derivation => {
+            if index.is_hash_index {
+                "N"
+            } else {
+                "I"
+            }
+        }
         Object::Table(table) if table.primary_index.origin.is_none() && table.partitioning.is_empty() => "O",
         Object::Table(_) => "T",
         Object::View(_) | Object::Listing(_) => "V",
@@ -29,6 +36,7 @@ pub fn kind_code(object: &Object) -> &'static str {
 /// What SHOW gives.
 pub fn request_text(object: &Object, catalog: &dyn Catalog) -> String {
     match object {
+        Object::Table(table) if let Some(index) = &table.derivation => index.text.clone(),
         Object::Table(table) => super::create_table(table, catalog.is_cluster()),
         Object::View(view) => view.text.clone(),
         Object::Macro(stored) => stored.text.clone(),
@@ -163,7 +171,9 @@ pub struct IndexFacts<'a> {
     pub code: &'static str,
     pub name: Option<&'a str>,
     pub unique: bool,
-    pub columns: &'a [usize],
+    pub columns: Vec<usize>,
+    /// Where a join index or hash index is.
+    pub database: Option<&'a str>,
 }
 
 /// The primary index, if there is one, and then the others.
@@ -182,7 +192,8 @@ pub fn indexes(table: &TableDef) -> Vec<IndexFacts<'_>> {
         },
         name: index.name.as_deref(),
         unique: index.unique,
-        columns: &index.columns,
+        columns: index.columns.clone(),
+        database: None,
     });
     let secondary = table.indexes.iter().map(|index| IndexFacts {
         number: index.number.into(),
@@ -197,7 +208,17 @@ pub fn indexes(table: &TableDef) -> Vec<IndexFacts<'_>> {
         ),
         name: index.name.as_deref(),
         unique: index.unique,
-        columns: &index.columns,
+        columns: index.columns.clone(),
+        database: None,
     });
-    primary.into_iter().chain(secondary).collect()
+    let free = (4..).step_by(4).filter(|number| table.indexes.iter().all(|index| index.number != *number));
+    let derived = table.join_indexes.iter().zip(free).map(|(index, number)| IndexFacts {
+        number: number.into(),
+        code: if index.is_hash_index { "N" } else { "J" },
+        name: Some(&index.name),
+        unique: false,
+        columns: index.columns.iter().filter_map(|name| table.column(name)).collect(),
+        database: Some(&index.database),
+    });
+    primary.into_iter().chain(secondary).chain(derived).collect()
 }

@@ -14,6 +14,12 @@ pub enum Describe {
     HelpColumns(Vec<(TableName, Option<Name>)>),
     /// With columns, only the index on those.
     HelpIndex(TableName, Vec<Name>),
+    /// SHOW or else HELP.
+    JoinIndex {
+        name: TableName,
+        is_hash_index: bool,
+        shows: bool,
+    },
     HelpDatabase(Name),
     HelpVolatileTables,
     HelpSession,

@@ -52,6 +52,12 @@ pub enum Definition {
         if_exists: bool,
         all: bool,
     },
+    JoinIndex(Box<JoinIndex>),
+    DropJoinIndex {
+        name: TableName,
+        is_hash_index: bool,
+        if_exists: bool,
+    },
     /// DROP TEMPORARY TABLE, which drops only the session's rows.
     DropTemporary(TableName),
     Comment {

@@ -227,6 +227,24 @@ pub enum KeyKind {
     UniqueIndex,
 }
 
+impl CreateTable {
+    /// With nothing declared yet.
+    pub fn new(table: TableName, kind: Option<TableKind>, lifetime: Lifetime) -> Self {
+        let (options, elements, partitioning) = Default::default();
+        Self {
+            table,
+            if_not_exists: false,
+            kind,
+            lifetime,
+            is_trace: false,
+            options,
+            elements,
+            partitioning,
+            copy: None,
+        }
+    }
+}
+
 impl Key {
     pub fn new(kind: KeyKind, name: Option<Name>, columns: Vec<Name>, at: Position) -> Self {
         Self { kind, name, columns, all: false, order: None, at }

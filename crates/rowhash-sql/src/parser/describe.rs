@@ -22,6 +22,9 @@ impl Parser<'_> {
         if let Some(statistics) = self.describe_statistics(shows)? {
             return Ok(statistics);
         }
+        if let Some(is_hash_index) = self.choose(super::table::join_index::INDEX_KINDS) {
+            return Ok(Describe::JoinIndex { name: self.table_name()?, is_hash_index, shows });
+        }
         Ok(match self.choose(KINDS) {
             Some(kind) if shows => Describe::Show(kind, self.table_name()?),
             Some(kind) => Describe::Help(kind, self.table_name()?),

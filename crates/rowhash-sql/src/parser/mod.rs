@@ -89,6 +89,7 @@ struct Parser<'a> {
     groups: std::cell::RefCell<query::Groups>,
     parameters: Parameters,
     exact: bool,
+    is_in_join_index: bool,
     /// Whether this is the body of a macro.
     is_in_macro: bool,
     /// Set in the body of a procedure.
@@ -110,6 +111,7 @@ impl<'a> Parser<'a> {
             groups: Default::default(),
             parameters,
             exact: false,
+            is_in_join_index: false,
             is_in_macro: false,
             routine: None,
             is_in_insert: false,

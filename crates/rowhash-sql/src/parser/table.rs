@@ -4,6 +4,7 @@
 
 mod column;
 mod index;
+pub(super) mod join_index;
 mod option;
 
 use rowhash_core::exact::Extension;
@@ -38,6 +39,8 @@ impl<'a> Parser<'a> {
             Statement::CreateTable(self.create_table()?)
         } else if creates("INDEX UNIQUE") {
             self.create_index()?
+        } else if self.sees_join_index() {
+            self.join_index_statement()?
         } else if self.sees("DROP INDEX") {
             self.drop_index()?
         } else if self.eat("TRUNCATE") {
@@ -64,17 +67,9 @@ impl<'a> Parser<'a> {
         if if_not_exists {
             self.extension(Extension::IfExists, at)?;
         }
-        let mut table = CreateTable {
-            if_not_exists,
-            table: self.table_name()?,
-            kind,
-            lifetime,
-            is_trace,
-            options: self.table_options()?,
-            elements: Elements::default(),
-            partitioning: Vec::new(),
-            copy: None,
-        };
+        let mut table = CreateTable::new(self.table_name()?, kind, lifetime);
+        (table.if_not_exists, table.is_trace, table.options) =
+            (if_not_exists, is_trace, self.table_options()?);
         if !self.sees("AS") {
             self.list(|parser| parser.table_element(&mut table.elements))?;
         }

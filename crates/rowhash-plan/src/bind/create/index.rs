@@ -209,7 +209,7 @@ fn check_not_null(key: &Key, table: &TableDef) -> Result<()> {
     Ok(())
 }
 
-fn order(written: &KeyOrder, columns: &[usize], key: &Key, table: &TableDef) -> Result<IndexOrder> {
+pub fn order(written: &KeyOrder, columns: &[usize], key: &Key, table: &TableDef) -> Result<IndexOrder> {
     let place = places(written.column.as_slice(), table)?.pop().unwrap_or(columns[0]);
     let is_short = match table.columns[place].data_type {
         DataType::Decimal { precision, .. } => precision <= 9,

@@ -40,6 +40,7 @@ impl Binder<'_> {
         let (object, at) = (self.object(name, needs)?, name.name.at);
         let target = match &object {
             Object::Table(table) => {
+                crate::bind::At::at(crate::bind::join_index::require_table(table), at)?;
                 let gate = (!self.access.is_exempt()).then(|| self.own_gate(object.clone()));
                 Target { table: table.clone(), view: None, gates: gate.into_iter().collect() }
             }

@@ -42,7 +42,11 @@ impl Parser<'_> {
     }
 
     /// Takes one more clause, if one comes next.
-    fn select_clause(&mut self, select: &mut Select, order_by: &mut Vec<OrderItem>) -> Result<bool> {
+    pub(in crate::parser) fn select_clause(
+        &mut self,
+        select: &mut Select,
+        order_by: &mut Vec<OrderItem>,
+    ) -> Result<bool> {
         if self.select_into()? {
             return Ok(true);
         } else if select.from.is_empty() && self.eat("FROM") {
@@ -108,7 +112,7 @@ impl Parser<'_> {
         Ok(Some(Top::Fixed { size, with_ties: self.eat("WITH TIES") }))
     }
 
-    fn select_item(&mut self) -> Result<SelectItem> {
+    pub(in crate::parser) fn select_item(&mut self) -> Result<SelectItem> {
         let (at, start) = (self.token.at, self.token.offset);
         if self.eat("*") {
             return Ok(SelectItem::Star { table: None, at });
@@ -128,6 +132,7 @@ impl Parser<'_> {
         // No text follows an alias, so the word in `x TITLE 'a'` is left for the error to name.
         let bare =
             keywords::is_bare_alias(self.token) && self.peek(1).kind != Kind::Text && !self.sees_dealing();
+        let bare = bare && !self.sees_join_index_clause();
         (bare || self.eat("AS")).then(|| self.name()).transpose()
     }
 
