@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use foldhash::HashMap;
 use rowhash_core::{AmpId, HashRange, Result};
 use rowhash_expr::{Evaluator, Expr};
+use rowhash_plan::JoinMethod;
 use rowhash_plan::steps::{Feed, Input, Operator, Relation, Step};
 
 use crate::aggregate::Aggregate;
@@ -128,7 +129,12 @@ fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
     // rows of an answer's morsel wait in memory together.
     let rows_max = if step.is_streamed() { MORSEL_ROWS } else { MORSEL_ROWS * 8 };
     let of_feed = |(at, feed): (usize, &'a Feed)| {
-        let whole_hashes = whole_hashes || feed.operators.iter().any(Operator::needs_whole_hashes);
+        // Each partition would sweep a merge join's right side again. A range of hashes keeps it in cache for them all.
+        let is_partitioned = matches!(&feed.input.relation, Relation::Table(it) if !it.levels.is_empty() && !it.table.has_no_index());
+        let mut joins = feed.operators.iter().chain(&step.operators).filter_map(Operator::as_join);
+        let sweeps =
+            is_partitioned && !step.is_streamed() && joins.any(|join| join.method == JoinMethod::Merge);
+        let whole_hashes = whole_hashes || sweeps || feed.operators.iter().any(Operator::needs_whole_hashes);
         morsels(&feed.input, whole_hashes, rows_max, context)
             .into_iter()
             .map(move |morsel| vec![(at, morsel)])

@@ -68,7 +68,7 @@ fn a_scan_reads_only_the_partitions_that_its_conditions_and_joins_reach() {
     assert_eq!(reading(&mut session, latest).1, MONTH_ROWS);
     let mut prepared =
         session.prepare("EXPLAIN ANALYZE SELECT SUM(amount) FROM sale WHERE sold >= ?").unwrap();
-    for (day, months) in [("2024-07-01", 1), ("2024-05-31", 3)] {
+    for (day, months) in [("2024-07-01", 1), ("2024-05-30", 3)] {
         let profile = session.query(&mut prepared, &[day.into()]).unwrap().profile.unwrap();
         assert_eq!(profile.steps[0].rows_read, months * MONTH_ROWS);
     }
@@ -100,6 +100,7 @@ fn joins_and_groupings_on_the_primary_index_move_no_row() {
         let (_, profile) = analyze(&mut session, join);
         assert_eq!(profile.rows_moved(), 0, "{method}");
         assert_eq!(profile.steps.last().unwrap().rows_per_amp.iter().sum::<u64>(), MONTH_ROWS);
+        assert_eq!(query(&mut session, &join.replace("SELECT a.id", "SELECT COUNT(*)")), ["36000"]);
     }
     let (text, profile) = analyze(&mut session, "SELECT id FROM sale GROUP BY id HAVING COUNT(*) = 6");
     assert_says(&text, &["computed locally"]);
@@ -180,6 +181,24 @@ fn a_condition_on_the_year_or_the_day_reaches_the_partitions_of_a_timestamp() {
         let select = format!("SELECT k FROM t WHERE {condition} ORDER BY 1");
         assert_says(&analyze(&mut session, &select).0, &[phrase]);
         assert_eq!(query(&mut session, &select).join(" "), keys);
+    }
+}
+
+#[test]
+fn a_timestamp_with_a_zone_is_placed_and_sought_by_its_instant() {
+    let mut session = database(8, AMPLE_MEMORY).session();
+    let request = "CREATE TABLE t (k INTEGER, moment TIMESTAMP(0) WITH TIME ZONE) PRIMARY INDEX (k)
+            PARTITION BY RANGE_N(moment BETWEEN TIMESTAMP '2024-01-01 00:00:00+00:00'
+            AND TIMESTAMP '2024-12-31 23:59:59+00:00' EACH INTERVAL '1' MONTH);
+        INSERT INTO t VALUES (1, TIMESTAMP '2024-02-01 01:00:00+05:00'), (2, TIMESTAMP '2024-01-31 23:00:00-05:00')";
+    session.execute(request).unwrap();
+    for (condition, phrase, found) in [
+        ("< TIMESTAMP '2024-02-01 03:00:00+03:00'", "from a single partition", "1|1"),
+        (">= TIMESTAMP '2024-01-31 20:00:00-04:00'", "from 11 partitions", "2|2"),
+    ] {
+        let select = format!("SELECT k, PARTITION FROM t WHERE moment {condition}");
+        assert_says(&analyze(&mut session, &select).0, &[phrase]);
+        assert_eq!(query(&mut session, &select), [found]);
     }
 }
 

@@ -24,6 +24,7 @@ use crate::stage::{Next, Stage};
 
 /// A worker with this many subtotals sends them on and starts again, which bounds its memory.
 const PARTIAL_GROUPS_MAX: usize = 1 << 22;
+const STRAYS_PER_RUN_MAX: usize = 8;
 const BYTES_PER_TOTAL: usize = 16;
 
 pub struct Aggregate<'a> {
@@ -37,6 +38,8 @@ struct Grouped<'a> {
     types: &'a Columns,
     /// Numbers the groups that come in order. The table numbers the rest, after them.
     runs: Runs,
+    /// Off once a morsel has had far more groups out of order than in it, as a table of many bands gives.
+    expects_order: bool,
     table: KeyTable,
     /// The keys, and the columns that they determine, from each group's first row.
     firsts: ChunkBuilder,
@@ -74,6 +77,7 @@ impl<'a> Grouped<'a> {
             aggregation,
             types,
             runs: Runs::new(&aggregation.keys.iter().map(|&id| types.data_type(id)).collect::<Vec<_>>()),
+            expects_order: aggregation.phase == Phase::Local,
             table: KeyTable::new(aggregation.keys.iter().map(|&id| [types.data_type(id); 2]), groups),
             firsts: ChunkBuilder::new(&firsts, types),
             totals: totals.into_iter().map(total).collect(),
@@ -82,7 +86,7 @@ impl<'a> Grouped<'a> {
 
     /// The group of each row, and the rows that start a new one.
     fn number(&mut self, key: &[Rc<Vector>]) -> (Groups, Vec<u32>) {
-        let may_be_in_order = self.aggregation.phase == Phase::Local && self.table.len() == 0;
+        let may_be_in_order = self.expects_order && self.table.len() == 0;
         if may_be_in_order && let Some(numbered) = self.runs.extend(key) {
             return numbered;
         }
@@ -107,7 +111,10 @@ impl<'a> Grouped<'a> {
 
     fn flush(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
         // The next morsel will have about as many groups as this one.
-        let fresh = Self::expecting(self.aggregation, self.types, self.table.len());
+        let mut fresh = Self::expecting(self.aggregation, self.types, self.table.len());
+        // A morsel whose order broke in its first batch says nothing of the next.
+        let is_scattered = self.runs.len() > 0 && self.table.len() > STRAYS_PER_RUN_MAX * self.runs.len();
+        fresh.expects_order = self.expects_order && !is_scattered;
         let Self { mut firsts, totals, .. } = std::mem::replace(self, fresh);
         let len = if self.aggregation.keys.is_empty() { 1 } else { firsts.len() };
         let mut columns = firsts.take().columns;

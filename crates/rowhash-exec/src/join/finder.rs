@@ -1,5 +1,6 @@
 //! The join methods: how each finds the right rows that a left row might match.
 
+use std::hint::select_unpredictable;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -182,13 +183,14 @@ impl<'a> Finder<'a> {
             let probes =
                 if is_sorted { before(first.into())..before(u64::from(last) + 1) } else { 0..hashes.len() };
             let mut ranges = piece.store.row_hashes()?.matches(&hashes[probes.clone()]);
-            let mut previous = u32::MAX;
+            let (mut previous, mut reached) = (u32::MAX, 0);
             for range in &mut ranges {
                 range.probe += probes.start as u32;
-                self.rows_reached +=
-                    u64::from(if range.start == previous { 0 } else { range.end - range.start });
+                reached +=
+                    u64::from(select_unpredictable(range.start == previous, 0, range.end - range.start));
                 previous = range.start;
             }
+            self.rows_reached += reached;
             let keys_are_equal = is_identified && piece.store.hash_is_key();
             let mut add = |mut ranges: Vec<Match>, among| {
                 if let Some(places) = &places {

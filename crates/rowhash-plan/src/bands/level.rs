@@ -2,9 +2,10 @@
 //!
 //! Invariant: each way of telling leaves out only partitions that cannot, so their answers are intersected.
 
+use rowhash_core::temporal::FRACTION_MAX;
 use rowhash_core::{Batch, ColumnId, DataType, Layout, TableDef, Value, Values, Vector, VectorBuilder};
 use rowhash_expr::partition::{self, Numbering};
-use rowhash_expr::{Evaluator, Expr, Function, Op};
+use rowhash_expr::{CastKind, Evaluator, Expr, Function, Op, build};
 use serde::{Deserialize, Serialize};
 
 use super::axis::{Axis, comparison};
@@ -98,7 +99,10 @@ impl Level {
     fn ranges(&self, numbering: &Numbering, question: Question) -> Set {
         let spans = &numbering.spans;
         let bounds = spans.iter().flat_map(|span| span.low.iter().chain(&span.high));
-        let axis = Axis::new(&self.number.args[0], &[question.condition], bounds);
+        let operand = &self.number.args[0];
+        let restated = zoned_source(operand).map(|zoned| restated(question.condition, zoned, operand));
+        let question = Question { condition: restated.as_ref().unwrap_or(question.condition), ..question };
+        let axis = Axis::new(operand, &[question.condition], bounds);
         let (values, mut found) = (question.on(&axis), Vec::new());
         let low = |at: usize| spans[at].low.as_ref().map_or(NULL + 1, |low| axis.place(low));
         let extents = Vec::from_iter((0..spans.len()).map(|at| match &spans[at].high {
@@ -168,6 +172,7 @@ impl Level {
             let is_blind = match &expr.op {
                 Op::Column(_) => return expr.data_type.layout() != Layout::Exact,
                 Op::IsNull | Op::InList(_) | Op::Call(Function::HashRow) => true,
+                _ if zoned_source(expr).is_some() => true,
                 Op::Call(Function::Scalar(scalar)) => scalar.name() == "RANGE_N",
                 _ => comparison(expr).is_some(),
             };
@@ -175,6 +180,32 @@ impl Level {
         }
         splits(&self.number)
     }
+}
+
+/// The timestamp with a zone of which `expr` is the instant.
+fn zoned_source(expr: &Expr) -> Option<&Expr> {
+    let ([zoned], DataType::Timestamp { zoned: false, precision }) = (&expr.args[..], expr.data_type) else {
+        return None;
+    };
+    let is_whole = zoned.data_type == DataType::Timestamp { zoned: true, precision };
+    (is_whole && build::cast(zoned.clone(), expr.data_type, CastKind::Implicit).ok()? == *expr)
+        .then_some(zoned)
+}
+
+/// `condition`, with each comparison of `zoned` made one of its `instant`.
+fn restated(condition: &Expr, zoned: &Expr, instant: &Expr) -> Expr {
+    let mut condition = condition.clone();
+    condition.replace(&mut |part| {
+        let (_, comparison, _) = comparison(part).filter(|(own, ..)| *own == zoned)?;
+        let literal = part.args.iter().find(|arg| arg.as_literal().is_some())?.clone();
+        let bound = build::cast(
+            literal,
+            DataType::Timestamp { precision: FRACTION_MAX, zoned: false },
+            CastKind::Implicit,
+        );
+        Some(Expr::condition(Op::Compare(comparison), vec![instant.clone(), bound.ok()?]))
+    });
+    condition
 }
 
 /// The partitions at level `at` of rows whose derived column, which has these `weights`, is among `numbers`.

@@ -209,7 +209,7 @@ impl<'a> Binder<'a> {
         self.blocks = vec![Block { relations, bars_aggregates: Some("DROP RANGE"), ..Block::default() }];
         let mut condition = self.condition(written)?;
         let has_subqueries = !self.take_subqueries().is_empty();
-        condition.replace(&mut |part| part.as_column().map(|_| number.clone()));
+        condition.replace(&mut |part| (part.as_column() == Some(id)).then(|| number.clone()));
         let of = |condition: &Expr| Bands::of(table, levels, condition).partitions(at).clone();
         let (chosen, others) = (of(&condition), of(&build::not(condition.clone())?));
         if has_subqueries || !chosen.and(&others).is_empty() {

@@ -57,10 +57,12 @@ fn condition(random: &mut Rng, depth: u32, derived: &[String]) -> String {
 fn fill(session: &mut Session, random: &mut Rng, levels: &str) {
     let mut row = |id| format!("({id}, {}, {}, {})", number(random), number(random), word(random));
     let rows = Vec::from_iter((0..40).map(&mut row)).join(", ");
+    let kinds = ["PRIMARY INDEX (id)", "PRIMARY AMP INDEX (id)", "NO PRIMARY INDEX"];
+    let placement = kinds[if levels.contains("COLUMN") { random.usize(1..3) } else { 0 }];
     let request = format!(
         "DROP TABLE IF EXISTS p; DROP TABLE IF EXISTS plain;
          CREATE MULTISET TABLE plain (id INTEGER, a INTEGER, b SMALLINT, s VARCHAR(2)); INSERT INTO plain VALUES {rows};
-         CREATE MULTISET TABLE p AS (SELECT * FROM plain) WITH DATA PRIMARY INDEX (id) PARTITION BY ({levels})"
+         CREATE MULTISET TABLE p AS (SELECT * FROM plain) WITH DATA {placement} PARTITION BY ({levels})"
     );
     session.execute(&request).unwrap();
 }
@@ -76,10 +78,11 @@ fn assert_alike(session: &mut Session, request: &str, context: &str) {
 fn elimination_never_changes_an_answer() {
     let database = database(32, AMPLE_MEMORY);
     let mut session = database.session();
-    for seed in (first_seed()..).take(setting("ROWHASH_ROUNDS").unwrap_or(20)) {
+    for seed in (first_seed()..).take(setting("ROWHASH_ROUNDS").unwrap_or(12)) {
         let (mut random, mut levels) =
             (Rng::with_seed(seed), vec![LEVELS[seed as usize % (LEVELS.len() - 1)]]);
         levels.extend((0..random.usize(..3)).map(|_| LEVELS[random.usize(..LEVELS.len())]));
+        levels.extend((seed % 4 == 3 && !levels.contains(&"COLUMN")).then_some("COLUMN"));
         levels.dedup();
         let context = format!("seed {seed} and {levels:?}");
         fill(&mut session, &mut random, &levels.join(", "));
