@@ -19,7 +19,7 @@ use crate::{Description, Session};
 /// Sets of given types. The oldest makes way.
 const DESCRIPTIONS_MAX: usize = 8;
 
-type Columns = Option<Arc<[(String, DataType)]>>;
+pub(super) type Columns = Option<Arc<[(String, DataType)]>>;
 
 pub struct Described {
     given: Vec<Option<DataType>>,

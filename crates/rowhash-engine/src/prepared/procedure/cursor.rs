@@ -2,14 +2,13 @@
 //!
 //! Invariant: a cursor gives the rows as they were when it was opened, whatever is changed or rolled back since.
 
-use std::sync::Arc;
-
 use rowhash_core::{Code, ColumnDef, DataType, Error, Result, Rows, Value, Vector};
 use rowhash_sql::ast::{CursorSource, Operand, Recipient, StepKind, Variable};
 
 use super::Frame;
 use super::condition::Stop;
 use super::value::Typed;
+use crate::prepared::describe::Columns;
 use crate::statement::Within;
 use crate::{Cursor, ResultSet};
 
@@ -200,7 +199,7 @@ impl Frame<'_> {
     }
 
     /// The columns of its only cursor WITH RETURN, if the outermost block declares that and its query is written out.
-    pub(super) fn only_result(&mut self) -> Result<Option<Arc<[(String, DataType)]>>> {
+    pub(super) fn only_result(&mut self) -> Result<Columns> {
         let tree = self.tree;
         let mut returned = tree.cursors.iter().enumerate().filter(|(_, cursor)| cursor.returns_to.is_some());
         let (Some((number, only)), None, StepKind::Block(block)) =
