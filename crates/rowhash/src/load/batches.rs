@@ -41,7 +41,8 @@ pub fn load_batches(
     let (database, batches) = (session.database().clone(), batches.into_iter());
     let load = session.load(table)?;
     let (target, rules) = (Target::of(&load)?, RowRules::of(load.table())?);
-    let job = Job { target: &target, rules: &rules, append: &|columns| load.append(columns), rejects: None };
+    let store = |columns| load.append(columns);
+    let job = Job::new(&target, &rules, &store);
     database.install(|| {
         in_parallel(batches.enumerate(), |(number, batch)| {
             let place = format!("batch {number}");
@@ -65,7 +66,7 @@ pub fn append(
     first_row: u64,
     faults: Vec<Fault>,
 ) -> Result<()> {
-    let (table, mut sieve) = (&job.target.table, Sieve::new(job, batch.num_rows()));
+    let (table, mut sieve) = (&job.target.table, Sieve::new(job, first_row, batch.num_rows()));
     faults.into_iter().for_each(|fault| sieve.refuse(fault));
     let vectors = table.columns.iter().zip(sources).enumerate().map(|(position, (column, &source))| {
         let Some(source) = source else { return Ok(job.filler(position, batch.num_rows())) };

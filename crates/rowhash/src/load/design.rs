@@ -22,6 +22,12 @@ pub fn named(written: &str) -> Result<TableDef> {
     Ok(TableDef { database: database.into(), ..TableDef::new(name, TableKind::Multiset, Vec::new()) })
 }
 
+/// One that lasts until it is dropped or its session ends.
+pub fn volatile(name: &str, columns: Vec<ColumnDef>) -> TableDef {
+    let lifetime = Lifetime::Volatile { preserves_rows: true };
+    TableDef { lifetime, ..TableDef::new(name, TableKind::Multiset, columns) }
+}
+
 /// Gives `table` its columns and its primary index. The first file has the columns, but JSON may add to them.
 pub fn table(mut table: TableDef, inputs: &mut [Input]) -> Result<TableDef> {
     let mut sample = Sample::default();

@@ -8,7 +8,7 @@
 use std::path::Path;
 
 use rowhash_core::object::same;
-use rowhash_core::{Code, Lifetime, Result, TableDef, TableKind};
+use rowhash_core::{Code, Result, TableDef};
 use rowhash_engine::Session;
 use rowhash_sql::{Lexer, NAME_CHARACTERS_MAX, Token, TokenKind};
 
@@ -59,22 +59,16 @@ fn read(
     let is_name = path.contains('.')
         && path.chars().count() <= NAME_CHARACTERS_MAX
         && !tables.iter().any(|(_, table)| same(&table.name, path));
-    let name = if is_name { path.into() } else { format!("file.{}", tables.len() + 1) };
+    let name: String = if is_name { path.into() } else { format!("file.{}", tables.len() + 1) };
     let options = LoadOptions::default();
     let mut inputs = [Input::open(Path::new(path), None, &options)?];
     if let [Input::Text(file)] = &mut inputs {
         file.keep_doubtful_values_as_text();
     }
-    let lifetime = Lifetime::Volatile { preserves_rows: true };
-    let table = TableDef {
-        lifetime,
-        database: String::new(),
-        ..TableDef::new(name, TableKind::Multiset, Vec::new())
-    };
-    let target = without_defaults(design::table(table, &mut inputs)?);
+    let target = without_defaults(design::table(design::volatile(&name, Vec::new()), &mut inputs)?);
     run(session, &design::create_statement(&target.table))?;
     tables.push((path.into(), TableDef::clone(&target.table)));
-    fill(session, &target, &inputs, None)?;
+    fill(session, &target, &inputs, None, None)?;
     inputs[0].notes().iter().for_each(|text| note(text));
     Ok(())
 }

@@ -4,7 +4,8 @@
 //! source            a file or a pipe, decompressed and decoded
 //! text, parquet     its rows, a piece to each thread, as vectors of the table's types
 //! design            a table for files that have none
-//! sieve, rejects    the rows that do not fit, and their error table
+//! sieve, keys       the rows that do not fit, by themselves or with others
+//! rejects           their error table
 //! ```
 //!
 //! Invariant: every value of every file is stored as it is or its row is in the error table, all in one commit.
@@ -14,6 +15,7 @@ mod batches;
 mod columns;
 mod design;
 mod in_place;
+mod keys;
 mod options;
 mod parquet;
 mod rejects;
@@ -35,7 +37,7 @@ use self::parquet::ParquetFile;
 pub(crate) use self::parquet::TYPES_KEY;
 pub use self::rejects::Rejected;
 use self::rejects::Rejects;
-use self::sieve::Job;
+use self::sieve::{Job, Known};
 pub(crate) use self::source::Compression;
 pub use self::source::Source;
 use self::text::TextFile;
@@ -74,11 +76,12 @@ pub fn load_files(
 
     // Every file's columns are matched before any row is read.
     inputs.iter().try_for_each(|input| input.check_columns(&target.table))?;
+    let mut faults = None;
     loop {
         inputs.iter_mut().try_for_each(|input| input.settle_doubts(&target.table))?;
         connection.execute("BT")?;
         let stored = statement.iter().try_for_each(|statement| run(connection, statement)).and_then(|()| {
-            let loaded = fill(connection, &target, &inputs, rejects.as_ref())?;
+            let loaded = fill(connection, &target, &inputs, rejects.as_ref(), faults.as_ref())?;
             let rejected = rejects.as_ref().map(|rejects| rejects.store(connection)).transpose()?.flatten();
             connection.execute("ET").map(|_| (loaded, rejected))
         });
@@ -89,11 +92,21 @@ pub fn load_files(
             }
             Err(error) => error,
         };
-        if connection.execute("ROLLBACK").is_err() || !inputs.iter().any(Input::has_doubts) {
+        // Each cause starts the load again only once. Files that come together are written alike, so all are surveyed.
+        let has_doubts = inputs.iter().any(Input::has_doubts);
+        let may_set_aside = rejects.is_some() && faults.is_none() && keys::is_fault_of_keys(&error);
+        if connection.execute("ROLLBACK").is_err() || !(has_doubts || may_set_aside) {
             return Err(error);
         }
-        // Files that come together are written alike, and so the load starts again only once.
-        inputs.iter_mut().for_each(Input::start_again);
+        if !has_doubts {
+            let rules = RowRules::of(&target.table)?;
+            let job = Job { rejects: rejects.as_ref(), ..Job::new(&target, &rules, &|_| Ok(())) };
+            faults = Some(keys::faults(connection, &inputs, job).map_err(|mut cause| {
+                _ = (connection.execute("ROLLBACK"), cause.take_position());
+                cause.within("in looking for repeated keys and missing parents")
+            })?);
+        }
+        inputs.iter_mut().for_each(|input| input.start_again(has_doubts));
         rejects.iter().for_each(Rejects::clear);
     }
 }
@@ -107,14 +120,18 @@ fn fill(
     target: &Target,
     inputs: &[Input],
     rejects: Option<&Rejects>,
+    known: Option<&Known>,
 ) -> Result<Loaded> {
     let rules = RowRules::of(&target.table)?;
     connection.fill(&target.table, &|append| {
-        let job = Job { target, rules: &rules, append, rejects };
-        inputs.iter().try_for_each(|input| match input {
-            Input::Parquet(file) => file.load(&job),
-            Input::Text(file) => file.load(&job),
-        })
+        load_all(inputs, Job { rejects, known, ..Job::new(target, &rules, append) })
+    })
+}
+
+fn load_all(inputs: &[Input], job: Job) -> Result<()> {
+    inputs.iter().zip(0..).try_for_each(|(input, file_number)| match input {
+        Input::Parquet(file) => file.load(&Job { file_number, ..job }),
+        Input::Text(file) => file.load(&Job { file_number, ..job }),
     })
 }
 
@@ -159,9 +176,9 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn start_again(&mut self) {
+    fn start_again(&mut self, wants_survey: bool) {
         if let Self::Text(file) = self {
-            file.start_again();
+            file.start_again(wants_survey);
         }
     }
 

@@ -14,14 +14,32 @@ use super::rejects::{Reject, Rejects};
 use crate::connection::{Append, Target};
 
 /// Where a load's rows go.
+#[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub target: &'a Target,
     pub rules: &'a RowRules,
     pub append: &'a Append<'a>,
     pub rejects: Option<&'a Rejects>,
+    pub known: Option<&'a Known>,
+    /// Of the file that is being read.
+    pub file_number: u64,
+    /// Whether each row's number is appended as one more column.
+    pub is_numbered: bool,
 }
 
-impl Job<'_> {
+/// Faults that no row shows by itself.
+#[derive(Default)]
+pub struct Known {
+    /// Each row's number, ascending, and the position of its error.
+    pub rows: Vec<(u64, usize)>,
+    pub errors: Vec<Error>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(target: &'a Target, rules: &'a RowRules, append: &'a Append<'a>) -> Self {
+        Self { target, rules, append, rejects: None, known: None, file_number: 0, is_numbered: false }
+    }
+
     /// The values for a column that the input lacks.
     pub fn filler(&self, position: usize, rows: usize) -> Vector {
         let layout = self.target.table.columns[position].data_type.layout();
@@ -38,13 +56,27 @@ pub struct Fault {
 
 pub struct Sieve<'a> {
     job: &'a Job<'a>,
+    /// Rows' numbers ascend through the input, and are the same whenever it is read.
+    first_number: u64,
     rows: usize,
     faults: Vec<Fault>,
 }
 
 impl<'a> Sieve<'a> {
-    pub fn new(job: &'a Job<'a>, rows: usize) -> Self {
-        Self { job, rows, faults: Vec::new() }
+    /// The next batch of the file starts at least `rows` lines later.
+    pub fn new(job: &'a Job<'a>, first_line: u64, rows: usize) -> Self {
+        const LINE_BITS: u32 = 40;
+        let (first_number, mut faults) = (job.file_number << LINE_BITS | first_line, Vec::new());
+        if let Some(Known { rows: known, errors }) = job.known {
+            let [start, end] =
+                [0, rows as u64].map(|row| known.partition_point(|it| it.0 < first_number + row));
+            faults.extend(known[start..end].iter().map(|&(number, error)| Fault {
+                row: (number - first_number) as usize,
+                column: None,
+                error: errors[error].clone(),
+            }));
+        }
+        Self { job, first_number, rows, faults }
     }
 
     pub fn refuse(&mut self, fault: Fault) {
@@ -100,6 +132,9 @@ impl<'a> Sieve<'a> {
             (_, None) => {}
             (None, Some(first)) => return Err(first.located()),
             (Some(table), _) => table.add(&rejects)?,
+        }
+        if self.job.is_numbered {
+            columns.push(Vector::ints((self.first_number as i64..).take(self.rows).collect()));
         }
         if let Some(kept) = &kept {
             columns = take(&columns, Rows::List(kept.clone()));

@@ -77,8 +77,8 @@ fn the_local_shell_reads_a_file_where_a_table_may_stand() {
     sandbox
         .write("a.csv", "k;n;day\n1;2,5;03/04/2021\n2;4;03/04/2021\n")
         .write("it's.jsonl", "{\"k\": 1, \"v\": \"xay\"}");
-    let join = "SELECT n, \"day\", TRIM(LEADING 'x' FROM v) AS v, TRIM('x' FROM 'xb') AS w
-                FROM 'a.csv' a JOIN 'it''s.jsonl' b ON a.k = b.k, 'a.csv' c (x, y, z) WHERE x = 1";
+    let join = "SELECT a.n, c.\"day\", TRIM(LEADING 'x' FROM v) AS v, TRIM('x' FROM 'xb') AS w
+                FROM 'a.csv' a JOIN 'it''s.jsonl' b ON a.k = b.k, 'a.csv' c WHERE c.k = 1";
     assert_eq!(sandbox.sql(join), "n,day,v,w\n2.5,03/04/2021,ay,b\n");
     sandbox
         .sql("BT; INSERT t SELECT k, n FROM 'a.csv'; DELETE t WHERE k IN (SELECT k FROM 'it''s.jsonl'); ET");

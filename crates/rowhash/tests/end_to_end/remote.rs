@@ -130,14 +130,33 @@ fn bad_rows_go_to_an_error_table_and_the_rest_are_loaded() {
     assert_eq!(errors, expected);
 
     served
-        .run(&["export", "db", "SELECT 100 - LineNumber + 4 AS k, NULL AS d FROM e", "a.parquet"])
+        .run(&["export", "db", "SELECT 100 - LineNumber + 4 AS k, CURRENT_DATE AS d FROM e", "a.parquet"])
         .succeeded();
     served.both(&["load", "db", "t", "a.parquet", "--errors", "e"]).said("Loaded 4 rows.").said("Put 2 rows");
 }
 
 #[test]
+fn repeated_keys_and_orphans_go_to_the_error_table_with_their_lines() {
+    let served = Served::new();
+    let tables = "CREATE TABLE p (k INTEGER NOT NULL PRIMARY KEY); INSERT p VALUES (1);
+        CREATE TABLE t (k INTEGER, u VARCHAR(3), p INTEGER REFERENCES p (k)) UNIQUE PRIMARY INDEX (k) UNIQUE INDEX (u);
+        INSERT t VALUES (9, 'z', 1)";
+    served.sql(tables).succeeded();
+    served
+        .sandbox
+        .write("a.csv", "k,u,p\n1,a,2\n1,b,1\n\n9,c,\nx,d,1\n,e,\n")
+        .write("b.csv", "k,u,p\n2,B,1\n,f,\n3,c,1\n");
+    served.both(&["load", "db", "t", "a.csv", "b.csv", "--errors", "e"]).succeeded().said("skipped: 1.");
+    assert_eq!(served.sql("SELECT * FROM t ORDER BY k").stdout, "k,u,p\n,e,\n1,b,1\n3,c,1\n9,z,1\n");
+    let errors =
+        served.sql("SELECT FileName AS f, LineNumber AS n, ErrorCode AS c FROM e ORDER BY 1, 2").stdout;
+    assert_eq!(errors, "f,n,c\na.csv,2,2700\na.csv,5,2801\na.csv,6,2621\nb.csv,2,2803\nb.csv,3,2801\n");
+}
+
+#[test]
 fn an_export_comes_in_pages_and_a_server_reads_no_file() {
     let served = Served::new();
+    served.sql("SELECT 1").succeeded();
     let days = "SELECT calendar_date, CAST(day_of_calendar AS CHAR(100)) || '.' AS t FROM Sys_Calendar.Calendar ORDER BY 1";
     assert!(served.both(&["export", "db", days, "-"]).said("Exported 73414 rows.").stdout.len() > 4 << 20);
 

@@ -133,9 +133,9 @@ impl<'a> TextFile<'a> {
         self.spellings.is_none() && self.has_doubts.load(Relaxed)
     }
 
-    /// Forgets a load that was rolled back, and asks for a survey before the next.
-    pub fn start_again(&mut self) {
-        (self.counts, self.has_doubts) = (Counts::default(), true.into());
+    /// Forgets a load that was rolled back.
+    pub fn start_again(&mut self, wants_survey: bool) {
+        (self.counts, self.has_doubts) = (Counts::default(), wants_survey.into());
     }
 
     pub fn check_columns(&self, table: &TableDef) -> Result<()> {
@@ -221,7 +221,7 @@ impl<'a> TextFile<'a> {
         Batch { records, names, absent }: &Batch,
         sources: &[Option<usize>],
     ) -> Result<()> {
-        let (table, mut sieve) = (&job.target.table, Sieve::new(job, records.len()));
+        let (table, mut sieve) = (&job.target.table, Sieve::new(job, records.first_line(), records.len()));
         let mut vectors = Vec::new();
         for (position, (column, &source)) in table.columns.iter().zip(sources).enumerate() {
             let Some(source) = source else {
