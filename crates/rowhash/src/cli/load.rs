@@ -71,6 +71,9 @@ pub struct Load {
     /// Keep the apostrophe of text such as '=1+1, with which an export guards a formula
     #[arg(long)]
     keep_apostrophes: bool,
+    /// Read "" as the empty string even in a file that quotes every field
+    #[arg(long)]
+    keep_empty_strings: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -122,6 +125,7 @@ impl Load {
             keeps_empty_rows: self.empty_rows.map(|rows| rows == EmptyRows::Null),
             ignores_extra_columns: self.ignore_extra_columns,
             keeps_apostrophes: self.keep_apostrophes,
+            keeps_empty_strings: self.keep_empty_strings,
             error_table: self.errors.clone(),
             progress: if bar.0.is_hidden() { None } else { Some(bar) },
         }

@@ -30,15 +30,16 @@ pub fn volatile(name: &str, columns: Vec<ColumnDef>) -> TableDef {
 
 /// Gives `table` its columns and its primary index. The first file has the columns, but JSON may add to them.
 pub fn table(mut table: TableDef, inputs: &mut [Input]) -> Result<TableDef> {
-    let mut sample = Sample::default();
+    // A file that is queried in place need not be sorted.
+    let (mut sample, wants_index) = (Sample::default(), table.lifetime == Lifetime::Permanent);
     if let Some(Input::Parquet(file)) = inputs.first() {
         table.columns = file.columns();
-        file.sample(&mut sample)?;
+        wants_index.then(|| file.sample(&mut sample)).transpose()?;
     } else {
         let mut found = Vec::<Found>::new();
         for (number, input) in inputs.iter_mut().enumerate() {
             let Input::Text(file) = input else { continue };
-            for (name, more) in file.survey(None, Some(&mut sample))? {
+            for (name, more) in file.survey(None, wants_index.then_some(&mut sample))? {
                 match super::columns::find(&table, &name).filter(|_| number > 0) {
                     Some(position) => found[position].merge(more),
                     None if number == 0 || file.is_json() => {
@@ -54,7 +55,7 @@ pub fn table(mut table: TableDef, inputs: &mut [Input]) -> Result<TableDef> {
     if table.columns.is_empty() {
         return Err(bad_input("the input has no columns to create the table from"));
     }
-    table.primary_index.columns = sample.even_index(&table.columns);
+    table.primary_index.columns = if wants_index { sample.even_index(&table.columns) } else { Vec::new() };
     Ok(table)
 }
 
@@ -64,11 +65,12 @@ pub fn create_statement(table: &TableDef) -> String {
     let columns = Vec::from_iter(table.columns.iter().map(column)).join(",\n");
     let index = table.primary_index.columns.iter().map(|&at| identifier(&table.columns[at].name));
     let (name, index) = (sql_name(table), Vec::from_iter(index).join(", "));
+    let index = if index.is_empty() { "NO PRIMARY INDEX".into() } else { format!("PRIMARY INDEX ({index})") };
     let (lifetime, ending) = match table.lifetime {
         Lifetime::Permanent => ("", ""),
         _ => ("VOLATILE ", " ON COMMIT PRESERVE ROWS"),
     };
-    format!("CREATE MULTISET {lifetime}TABLE {name} (\n{columns}\n) PRIMARY INDEX ({index}){ending};")
+    format!("CREATE MULTISET {lifetime}TABLE {name} (\n{columns}\n) {index}{ending};")
 }
 
 /// The row hash of each value in some thousand rows, spread over all the input.
@@ -91,6 +93,7 @@ impl Sample {
     const INDEX_COLUMNS_MAX: usize = 4;
     /// If two rows share a value no more often than this, a few dozen AMPs fill to within a few percent.
     const EVEN_ENOUGH: f64 = 1e-4;
+    const TOO_CROWDED: f64 = 1e-2;
 
     /// Offers rows that are numbered from `first`. `column` gives the values that some of them have.
     pub fn add(
@@ -122,7 +125,7 @@ impl Sample {
     }
 
     /// The first column that spreads the rows evenly, or else the few that do so best together. Measures come
-    /// last, since nobody joins on them.
+    /// last, since nobody joins on them. If the rows are too much alike for any, there is no index.
     fn even_index(&self, columns: &[ColumnDef]) -> Vec<usize> {
         let hashes = |position: usize| self.columns.get(&name_key(&columns[position].name));
         let mut candidates =
@@ -161,6 +164,10 @@ impl Sample {
             }
         }
         index.sort_unstable();
-        if index.is_empty() { vec![0] } else { index }
+        match index.is_empty() {
+            true => vec![0],
+            false if so_far > Self::TOO_CROWDED && count > Self::ROWS_MAX / 4 => Vec::new(),
+            false => index,
+        }
     }
 }

@@ -43,7 +43,8 @@ pub fn with_files<T>(
         Ok(())
     });
     let outcome = read.and_then(|()| work(session, &(rewritten + &request[copied..])));
-    // Only a rollback can stop this, and that has taken the table with it.
+    // A cancel has had its effect. Only a rollback can then stop this, and that has taken the table with it.
+    outcome.as_ref().err().inspect(|_| session.interrupt().clear());
     tables.iter().for_each(|(_, table)| _ = session.execute(&format!("DROP TABLE {}", sql_name(table))));
     outcome
 }

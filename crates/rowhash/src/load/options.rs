@@ -28,6 +28,8 @@ pub struct LoadOptions {
     pub ignores_extra_columns: bool,
     /// Whether `'=1+1` keeps the apostrophe with which an export guards a formula.
     pub keeps_apostrophes: bool,
+    /// Whether `""` is the empty string even in a file that quotes every field.
+    pub keeps_empty_strings: bool,
     /// The table for rows that do not fit. Without one they fail the load.
     pub error_table: Option<String>,
     pub progress: Option<Arc<dyn Progress>>,

@@ -54,6 +54,32 @@ fn titles_empty_rows_and_empty_columns_are_passed_over_and_mentioned() {
 }
 
 #[test]
+fn a_file_that_quotes_every_field_has_no_other_way_to_write_null() {
+    let sandbox = Sandbox::with_table("CREATE TABLE t (k INTEGER, v VARCHAR(9))");
+    sandbox.write("a.csv", "\"k\",\"v\"\n\"1\",\"\"\n").write("b.csv", "\"k\",\"v\"\n2,\"\"\n");
+    sandbox.load(&["a.csv", "b.csv"]).succeeded().said("a.csv has every field in quotes");
+    sandbox.write("a.csv", "\"k\",\"v\"\n\"3\",\"\"\n").load(&["a.csv", "--keep-empty-strings"]).succeeded();
+    assert_eq!(sandbox.sql(ALL), "k,v\n1,\n2,\"\"\n3,\"\"\n");
+}
+
+#[test]
+fn rows_of_totals_and_of_units_never_pass_unmentioned() {
+    let (totals, units) = ([CLEAN, "Total,,1214.25,\n"].concat(), CLEAN.replace("\n1,", "\n,,EUR,\n1,"));
+    Sandbox::with_table(TABLE).write("a.csv", totals).load(&["a.csv"]).failed("line 4").said("row of totals");
+    let by_city = "city,n\nLima,1\nOslo,2\nTotal,3\n\n";
+    Sandbox::new()
+        .write("a.csv", by_city)
+        .load(&["a.csv"])
+        .succeeded()
+        .said("line 4 looks like a row of totals");
+    Sandbox::new()
+        .write("a.csv", units)
+        .load(&["a.csv"])
+        .succeeded()
+        .said("is text, since a.csv, line 2 has \"EUR\"");
+}
+
+#[test]
 fn names_match_whatever_parts_their_words() {
     let sandbox = Sandbox::with_table("CREATE TABLE t (order_id INTEGER, ShipDate DATE)");
     sandbox.write("a.csv", "Ship Date,ORDER ID,note\n2021-03-04,7,x\n");
@@ -250,9 +276,10 @@ fn a_new_table_gets_a_primary_index_that_spreads_its_rows() {
         let rows = String::from_iter((0..40_000).map(|number| row(number) + "\n"));
         let said =
             Sandbox::new().write("a.csv", format!("a,b,c\n{rows}")).load(&["a.csv"]).succeeded().stderr;
-        said.split_once("PRIMARY INDEX ").unwrap().1.split_once(';').unwrap().0.to_owned()
+        said.split_once("\n) ").unwrap().1.split_once(';').unwrap().0.to_owned()
     };
-    assert_eq!(index(|n| format!("x{},{n}.5,{}", n % 3, n / 4)), "(\"c\")");
-    assert_eq!(index(|n| format!("{},{n},x", if n % 4 == 0 { 0 } else { n })), "(\"b\")");
-    assert_eq!(index(|n| format!("{},x,{}", n % 200, n / 200)), "(\"a\", \"c\")");
+    assert_eq!(index(|n| format!("x{},{n}.5,{}", n % 3, n / 4)), "PRIMARY INDEX (\"c\")");
+    assert_eq!(index(|n| format!("{},{n},x", if n % 4 == 0 { 0 } else { n })), "PRIMARY INDEX (\"b\")");
+    assert_eq!(index(|n| format!("{},x,{}", n % 200, n / 200)), "PRIMARY INDEX (\"a\", \"c\")");
+    assert_eq!(index(|n| format!("{},x,y", n % 3)), "NO PRIMARY INDEX");
 }

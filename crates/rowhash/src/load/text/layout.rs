@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use rowhash_core::{Code, Error, Result, TableDef};
-use rowhash_expr::input::{Dialect, Splitter, from_text, line_breaks, not_utf8, quoted};
+use rowhash_expr::input::{Dialect, Span, Splitter, from_text, line_breaks, not_utf8, quoted};
 
 use super::spelling::{dates, numbers};
 use crate::export::is_guarded;
@@ -23,6 +23,8 @@ pub struct Layout {
     pub names: Vec<String>,
     /// For each field, whether the header has no name for it. Spreadsheets write such columns, empty.
     pub are_unnamed: Vec<bool>,
+    /// Whether the first records have every field in quotes, needed or not, so that `""` is how it writes NULL.
+    pub quotes_all: bool,
     /// The offset and the line at which the rows start.
     pub start: (u64, u64),
     pub notes: Vec<String>,
@@ -35,6 +37,7 @@ struct Row {
     filled: usize,
     is_spaced: bool,
     is_sound: bool,
+    is_all_quoted: bool,
     follows_blank: bool,
     /// Where it starts, and where the next record does.
     extent: (usize, usize),
@@ -123,7 +126,11 @@ impl Layout {
         let dialect =
             Dialect { delimiter, quoted: true, spaced: header.first().is_some_and(|it| it.is_spaced) };
         let start = header.first().map_or(skipped, |header| header.extent.1);
-        Ok(Self { dialect, names, are_unnamed, start: (start as u64, line_at(start)), notes })
+        let is_word =
+            |field: &String| !field.is_empty() && field.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let quotes_all =
+            rows.iter().all(|row| row.is_all_quoted) && rows.iter().flat_map(|row| &row.fields).any(is_word);
+        Ok(Self { dialect, names, are_unnamed, quotes_all, start: (start as u64, line_at(start)), notes })
     }
 }
 
@@ -168,12 +175,17 @@ fn rows(opening: &[u8], start: usize, is_whole: bool, delimiter: u8) -> Vec<Row>
         let record = splitter
             .record(|position, span| spans.extend((position <= 2 * TableDef::COLUMNS_MAX).then_some(span)))?;
         let text = |&span| String::from_utf8_lossy(splitter.text(span).unwrap_or_default()).into_owned();
-        Some((record, Vec::from_iter(spans.iter().map(text))))
+        // A field that had escapes lies past the end.
+        let is_quoted = |span: &Span| {
+            !span.is_null()
+                && bytes.get(span.start().wrapping_sub(1)).map_or(span.start() > 0, |&byte| byte == b'"')
+        };
+        Some((record, Vec::from_iter(spans.iter().map(text)), spans.iter().all(is_quoted)))
     };
     // Quotes after a blank are read as quotes here, in case the header turns out to be spaced.
     let mut splitter = Splitter::new(bytes, Dialect { spaced: delimiter != b' ', ..dialect });
     while rows.len() < RECORDS_SEEN
-        && let Some((record, fields)) = read(&mut splitter)
+        && let Some((record, fields, is_all_quoted)) = read(&mut splitter)
         && (is_whole || splitter.position() < bytes.len())
     {
         let fields = Vec::from_iter(fields.iter().map(|field| field.trim().to_owned()));
@@ -191,6 +203,7 @@ fn rows(opening: &[u8], start: usize, is_whole: bool, delimiter: u8) -> Vec<Row>
             filled,
             is_spaced,
             is_sound,
+            is_all_quoted,
             follows_blank,
             extent,
         }));

@@ -65,6 +65,9 @@ struct Counts {
     skipped_rows: AtomicU64,
     null_rows: AtomicU64,
     unguarded: AtomicU64,
+    quoted_nulls: AtomicU64,
+    /// A line of the last chunk: its last row's, if that looks like a row of totals.
+    last_row: Mutex<(u64, bool)>,
 }
 
 /// A chunk's rows.
@@ -250,6 +253,7 @@ impl<'a> TextFile<'a> {
         }
         self.refuse_unread_values(&mut sieve, records, sources);
         self.count_null_rows(&vectors, sources);
+        self.note_last_row(records, names.len());
 
         let reject = |line, column, error, record: &[u8]| Reject {
             file: self.source.name.clone(),
@@ -296,8 +300,20 @@ impl<'a> TextFile<'a> {
         }
     }
 
+    fn note_last_row(&self, records: &Records, columns: usize) {
+        let Some(row) = records.len().checked_sub(1).filter(|_| !self.is_json()) else { return };
+        let first = (0..columns).find_map(|column| records.fields(column).get(row)).unwrap_or_default();
+        let is_total = spelling::is_total(&String::from_utf8_lossy(first.trim_ascii()));
+        let mut last = lock(&self.counts.last_row);
+        *last = (*last).max((if is_total { records.line(row) } else { records.first_line() }, is_total));
+    }
+
     pub fn notes(&self) -> Vec<String> {
-        let Counts { skipped_rows, null_rows, unguarded } = &self.counts;
+        let Counts { skipped_rows, null_rows, unguarded, quoted_nulls, last_row } = &self.counts;
+        let (line, is_total) = *lock(last_row);
+        let total = is_total.then(|| {
+            format!("{} {line} looks like a row of totals, and was read as any other.", self.origin())
+        });
         let counted = [
             (skipped_rows, "empty rows, which were skipped", ""),
             (null_rows, "rows that are NULL in every column", ""),
@@ -305,6 +321,11 @@ impl<'a> TextFile<'a> {
                 unguarded,
                 "formulas guarded by an apostrophe, which was taken off",
                 " --keep-apostrophes keeps it.",
+            ),
+            (
+                quoted_nulls,
+                "every field in quotes, so its empty ones are NULL",
+                " --keep-empty-strings keeps them.",
             ),
         ];
         let counted = counted.into_iter().filter(|(count, ..)| count.load(Relaxed) > 0);
@@ -317,6 +338,7 @@ impl<'a> TextFile<'a> {
             .chain(&self.notes)
             .cloned()
             .chain(counted)
+            .chain(total)
             .collect()
     }
 
@@ -349,11 +371,10 @@ impl<'a> TextFile<'a> {
                     absent: Vec::new(),
                 },
             };
-            let unguarded = self.clean(&mut batch);
-            if stage == Stage::Load {
-                self.counts.unguarded.fetch_add(unguarded, Relaxed);
-                self.counts.skipped_rows.fetch_add(batch.records.blank_lines, Relaxed);
-            }
+            let uncounted = Counts::default();
+            let counts = if stage == Stage::Load { &self.counts } else { &uncounted };
+            counts.skipped_rows.fetch_add(batch.records.blank_lines, Relaxed);
+            self.clean(&mut batch, counts);
             work(batch)
         })
     }
@@ -372,42 +393,38 @@ impl<'a> TextFile<'a> {
         })
     }
 
-    /// Makes NULLs of the words that stand for them, and undoes what an export added. Counts the formulas' guards.
-    fn clean(&self, Batch { records, names, .. }: &mut Batch) -> u64 {
-        let (nulls, is_delimited) = (&self.options.nulls, !self.is_json());
-        if names.is_empty() || nulls.is_empty() && memchr2(b'\'', b'\\', records.fields(0).bytes).is_none() {
-            return 0;
+    /// Makes NULLs of what stands for them, and undoes what an export added.
+    fn clean(&self, Batch { records, names, .. }: &mut Batch, counts: &Counts) {
+        let LoadOptions { nulls, keeps_apostrophes, keeps_empty_strings, .. } = self.options;
+        let is_empty_null = !keeps_empty_strings && self.layout().is_some_and(|layout| layout.quotes_all);
+        let is_delimited = !self.is_json();
+        let has_marks = || is_delimited && memchr2(b'\'', b'\\', records.fields(0).bytes).is_some();
+        if nulls.is_empty() && !is_empty_null && !has_marks() {
+            return;
         }
-        let mut unguarded = 0;
         for column in 0..names.len() {
-            let fields = records.fields(column);
+            let (fields, mut unguarded, mut quoted_nulls) = (records.fields(column), 0, 0);
             let change = |(row, &span): (usize, &Span)| {
                 let text = span.of(fields.bytes)?;
                 let is_alone = || (1..names.len()).all(|other| records.fields(other).spans[row].is_null());
                 match text.first() {
-                    _ if nulls.iter().any(|word| word.as_bytes() == text.trim_ascii()) => {
-                        Some((row, Span::NULL))
-                    }
-                    Some(b'\'') if is_delimited && !self.options.keeps_apostrophes && is_guarded(text) => {
-                        Some((row, Span::new(span.start() + 1, span.start() + span.len())))
+                    _ if nulls.iter().any(|word| word.as_bytes() == text.trim_ascii()) => {}
+                    None if is_empty_null => quoted_nulls += 1,
+                    Some(b'\'') if is_delimited && !keeps_apostrophes && is_guarded(text) => {
+                        unguarded += 1;
+                        return Some((row, Span::new(span.start() + 1, span.start() + span.len())));
                     }
                     Some(b'\\')
-                        if is_delimited
-                            && column == 0
-                            && text == NULL_ROW
-                            && !fields.is_quoted(row)
-                            && is_alone() =>
-                    {
-                        Some((row, Span::NULL))
-                    }
-                    _ => None,
+                        if column == 0 && text == NULL_ROW && !fields.is_quoted(row) && is_alone() => {}
+                    _ => return None,
                 }
+                Some((row, Span::NULL))
             };
             for (row, span) in Vec::from_iter(fields.spans.iter().enumerate().filter_map(change)) {
-                unguarded += u64::from(!span.is_null());
                 records.replace(column, row, span);
             }
+            counts.unguarded.fetch_add(unguarded, Relaxed);
+            counts.quoted_nulls.fetch_add(quoted_nulls, Relaxed);
         }
-        unguarded
     }
 }

@@ -44,6 +44,11 @@ fn ahead<T: Copy>(choices: [T; 2], counts: [u64; 2]) -> Option<T> {
     }
 }
 
+/// Whether some value has dots between its thousands, if its decimal mark is a comma.
+fn has_dots(seen: &Seen) -> bool {
+    seen.doubtful_numbers[0].is_some() || seen.numbers[1].0 > seen.numbers[0].0
+}
+
 fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
     votes.next().filter(|first| votes.all(|vote| vote == *first))
 }
@@ -97,7 +102,7 @@ impl Judge<'_> {
             (spelling.mark, spelling.order) = *decided.as_ref().unwrap_or(&(None, None));
             let trusts_grouping = file_mark == Some(DecimalMark::Comma) && seen.numbers[0].1.decimals <= 3;
             let mut found =
-                seen.found(spelling, trusts_grouping && spelling.mark == file_mark && self.has_dots(seen));
+                seen.found(spelling, trusts_grouping && spelling.mark == file_mark && has_dots(seen));
             match decided {
                 Err(error) if !self.is_lenient => return Err(error),
                 Err(error) => {
@@ -119,7 +124,7 @@ impl Judge<'_> {
                         is_open
                             && is_numeric
                             && is_comma
-                            && (seen.numbers[1].1.decimals > 0 || self.has_dots(seen)),
+                            && (seen.numbers[1].1.decimals > 0 || has_dots(seen)),
                         is_open && is_numeric && !is_comma && seen.doubtful_numbers[1].is_some(),
                         has_pairs && spelling.order == Some(DateOrder::Dmy),
                         has_pairs && spelling.order == Some(DateOrder::Mdy),
@@ -134,11 +139,6 @@ impl Judge<'_> {
         let shown = readings.iter().filter(|(_, names)| !names.is_empty());
         notes.extend(shown.map(|(reading, names)| format!("{file} has {reading} in {}.", names.join(", "))));
         Ok(verdicts)
-    }
-
-    /// Whether some value has dots between its thousands, if its decimal mark is a comma.
-    fn has_dots(&self, seen: &Seen) -> bool {
-        seen.doubtful_numbers[0].is_some() || seen.numbers[1].0 > seen.numbers[0].0
     }
 
     fn mark(&self, column: &Column, file_mark: Option<DecimalMark>) -> Result<Option<DecimalMark>> {

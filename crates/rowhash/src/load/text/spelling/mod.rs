@@ -145,6 +145,12 @@ pub fn has_own_order(column: &ColumnDef) -> bool {
         && column.attributes.format.as_deref().is_some_and(|format| !is_iso(format))
 }
 
+pub fn is_total(text: &str) -> bool {
+    ["total", "totals", "grand total", "sum"]
+        .iter()
+        .any(|word| word.eq_ignore_ascii_case(text.trim_end_matches(':')))
+}
+
 /// What may lie behind a value that is not of its column's type.
 pub fn hint(text: &str, to: DataType) -> Option<String> {
     let is_any = |words: &str| words.split(' ').any(|word| word.eq_ignore_ascii_case(text));
@@ -153,7 +159,7 @@ pub fn hint(text: &str, to: DataType) -> Option<String> {
         Some(format!("If it stands for NULL, add --null '{text}'."))
     } else if is_date && text.parse().is_ok_and(|serial: f64| (1.0..100_000.0).contains(&serial)) {
         Some("It may be a spreadsheet's serial number. Format the cells as dates, and save again.".into())
-    } else if is_any("total totals sum") {
+    } else if is_total(text) {
         Some("Remove the row of totals, or set it aside with --errors TABLE.".into())
     } else {
         None
