@@ -36,12 +36,26 @@ impl Owners {
         let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
         let is_same = |(its_bits, its, _): &(_, Vec<_>, _)| *its_bits == bits && its == history;
         let known = recent().iter().find(|dealt| is_same(dealt)).map(|(_, _, owners)| owners.clone());
-        let owners = known.unwrap_or_else(|| Self::deal(1 << bits.get(), history));
+        let owners = known.unwrap_or_else(|| Self::stretch(1 << bits.get(), history));
         let mut recent = recent();
         recent.retain(|dealt| !is_same(dealt));
         recent.truncate(REMEMBERED - 1);
         recent.insert(0, (bits, history.into(), owners.clone()));
         owners
+    }
+
+    /// As [`Self::deal`]. Up to six AMPs get the same period over and over but for the last few buckets, so a few
+    /// periods are dealt and the first is repeated. That spares a short run of the command half its time.
+    fn stretch(buckets: usize, history: &[Step]) -> Self {
+        if !matches!(history, [] | [Step::Add(..6)]) {
+            return Self::deal(buckets, history);
+        }
+        let short = Self::deal(buckets % PERIOD + 4 * PERIOD, history);
+        let added = buckets - short.of_buckets.len();
+        let mut owners = Vec::with_capacity(buckets);
+        (0..added / PERIOD).for_each(|_| owners.extend_from_slice(&short.of_buckets[..PERIOD]));
+        owners.extend_from_slice(&short.of_buckets);
+        Self { of_buckets: owners.into(), repeating: short.repeating + added }
     }
 
     fn deal(buckets: usize, history: &[Step]) -> Self {
@@ -111,4 +125,20 @@ fn remove(holdings: &mut Vec<Vec<u32>>, buckets: usize, gone: &[AmpId]) {
         short.extend(is_short(&holdings[amp], amp).then_some(amp));
     }
     holdings.iter_mut().for_each(|held| held.sort());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_stretched_map_is_the_one_that_dealing_gives() {
+        for buckets in [1 << 16, 1 << 20] {
+            for history in (1..6).map(|added| vec![Step::Add(added)]).chain([Vec::new()]) {
+                let (stretched, dealt) =
+                    (Owners::stretch(buckets, &history), Owners::deal(buckets, &history));
+                assert!(stretched.of_buckets == dealt.of_buckets && stretched.repeating == dealt.repeating);
+            }
+        }
+    }
 }
