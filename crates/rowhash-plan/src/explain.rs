@@ -392,13 +392,16 @@ impl Narrator<'_> {
         };
         let method = match join.method {
             _ if join.keys.is_empty() => "product",
-            _ if let Some(method) = self.indexed_method(join) => method,
+            _ if self.is_nested(join) => "nested",
             JoinMethod::Merge => "merge",
             _ if self.is_duplicated(&join.right.relation) => "dynamic hash",
             _ => "hash",
         };
         let single =
             if join.kind == JoinKind::Single { " A second match for a row is an error." } else { "" };
+        if join.row_id().is_some() {
+            return self.row_id_join(join, outer, form) + single;
+        }
         let keys = join.keys.iter().filter(|_| !join.null_aware);
         let keys = keys.map(|key| self.program.columns.equality(key.left, key.right, key.nulls_equal));
         let all: Vec<Expr> = keys.chain(join.residual.iter().chain(join.kind.test()).cloned()).collect();

@@ -182,6 +182,6 @@ pub fn shard_bytes(shard: &[LiveSegment]) -> u64 {
 
 /// What an AMP holds of a table and its indexes, with the changes of `transaction` if one is given.
 pub fn table_bytes(amp: &dyn AmpHandle, transaction: Option<TransactionId>, table: &TableDef) -> u64 {
-    let ids = table.subtables().map(|(_, subtable)| subtable.id).chain([table.id]);
+    let ids = table.indexes.iter().map(|index| table.subtable_id(index)).chain([table.id]);
     ids.map(|id| shard_bytes(&amp.read(transaction, id))).sum()
 }

@@ -3,25 +3,27 @@
 //! Invariant: each row to remove deletes one stored row that is exactly equal to it, and all are gone before a row
 //! is added.
 
+mod search;
+
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rowhash_amp::{Change, DeleteMarks, LiveSegment, Shard};
-use rowhash_core::vector::{BATCH_ROWS, IntTest};
-use rowhash_core::{AmpId, Bounds, Code, Collation, Error, LockMode, Result, Rows, TableDef, Values, Vector};
+use rowhash_core::{AmpId, Code, Error, LockMode, Result, Rows, TableDef, Vector};
 use serde::{Deserialize, Serialize};
 
+use self::search::Search;
 use super::changed::{Changed, RowSet};
 use super::chunk::{Chunk, concat, hashes_of};
 use super::courier::{Courier, Effect, Errand, Site};
-use super::pages::{self, Pages, Spans};
+use super::pages::{Pages, Spans};
 use super::{Constraints, Duplicates, Writer, few};
+use crate::lock;
 use crate::transaction::Transaction;
-use crate::{fingerprint, lock};
 
-/// With more candidates than this for each row, one column is tested before the others are read.
-const CANDIDATES_READ_MAX: usize = 16;
+/// A table with no primary index is scanned for this many rows at a time.
+const SOUGHT_ROWS_MAX: usize = 1 << 18;
 
 type Lock<'a> = &'a (dyn Fn(&[u32]) -> Result<()> + Sync);
 
@@ -58,6 +60,14 @@ impl<'a> Edit<'a> {
     /// Takes whole rows.
     pub fn remove(&self, rows: Vec<Vector>) -> Result<()> {
         match self.writer {
+            Some(_) if self.courier.table.has_no_index() => {
+                let mut waiting = lock(&self.waiting);
+                waiting[0].push(rows);
+                let is_enough = waiting[0].iter().map(|rows| rows[0].len()).sum::<usize>() >= SOUGHT_ROWS_MAX;
+                let sought = is_enough.then(|| std::mem::take(&mut waiting[0]));
+                drop(waiting);
+                sought.map_or(Ok(()), |rows| self.doom_anywhere(concat(self.courier.table, rows)))
+            }
             Some(_) => self.doom(self.sort(rows)?),
             None => self.wait(0, rows),
         }
@@ -79,7 +89,11 @@ impl<'a> Edit<'a> {
             None => transaction.lock_rows(table, hashes, LockMode::Write),
         };
         let waiting = std::mem::take(&mut *lock(&self.waiting));
-        let [removed, added] = waiting.map(|rows| (!rows.is_empty()).then(|| concat(table, rows)));
+        let [mut removed, added] = waiting.map(|rows| (!rows.is_empty()).then(|| concat(table, rows)));
+        if let Some(rows) = removed.take_if(|_| table.has_no_index()) {
+            transaction.lock_table(table, LockMode::Write)?;
+            self.doom_anywhere(rows)?;
+        }
         if let Some(rows) = removed {
             let sorted = self.sort(rows)?;
             lock_rows(&hashes_of(sorted.iter().map(|(_, rows)| rows)))?;
@@ -116,7 +130,27 @@ impl<'a> Edit<'a> {
 
     fn doom(&self, sorted: Vec<(AmpId, Chunk)>) -> Result<()> {
         lock(&self.doomed).extend(sorted.iter().map(|(amp, _)| *amp));
-        self.courier.send_each(sorted.into_iter().map(|(amp, rows)| (amp, Doom(rows))), |_, ()| ())
+        let (dooms, mut missing) = (sorted.into_iter().map(|(amp, rows)| (amp, Doom(rows.into()))), 0);
+        self.courier.send_each(dooms, |_, rows| missing += rows.len())?;
+        require_none(missing, self.courier.table)
+    }
+
+    /// With no primary index, the values do not tell where a row is. Each AMP is asked for those still missing.
+    fn doom_anywhere(&self, mut rows: Vec<Vector>) -> Result<()> {
+        let no_hashes = Vector::ints(vec![0; rows[0].len()]);
+        rows.push(no_hashes);
+        let mut rows = Arc::new(self.constraints.admit(rows)?);
+        for amp in self.courier.amps() {
+            if rows.len() == 0 {
+                break;
+            }
+            let missing = self.courier.send(amp, Doom(rows.clone()))?;
+            if missing.len() < rows.len() {
+                lock(&self.doomed).insert(amp);
+                rows = rows.take(&Rows::List(missing)).into();
+            }
+        }
+        require_none(rows.len(), self.courier.table)
     }
 }
 
@@ -138,7 +172,7 @@ impl Errand for Expel {
     const EFFECT: Effect = Effect::Changes;
 
     fn run(self, site: &Site) -> Result<()> {
-        let mut search = Search::new(&self.0);
+        let mut search = Search::new(site.table, &self.0);
         for live in site.shard().iter() {
             let mut rows = Vec::new();
             search.within(live, |row| {
@@ -149,20 +183,20 @@ impl Errand for Expel {
                 site.change(Change::Delete { segment: live.segment.clone(), rows })?;
             }
         }
-        search.finish(site.table)
+        require_none(search.finish().len(), site.table)
     }
 }
 
-/// Marks them on the shelf instead.
+/// Marks them on the shelf instead, and gives the positions of the rows that it lacks.
 #[derive(Serialize, Deserialize)]
-pub struct Doom(Chunk);
+pub struct Doom(Arc<Chunk>);
 
 impl Errand for Doom {
-    type Reply = ();
+    type Reply = Vec<u32>;
     const EFFECT: Effect = Effect::Shelves;
 
-    fn run(self, site: &Site) -> Result<()> {
-        let (shard, mut search) = (site.shard(), Search::new(&self.0));
+    fn run(self, site: &Site) -> Result<Vec<u32>> {
+        let (shard, mut search) = (site.shard(), Search::new(site.table, &self.0));
         let doomed =
             site.with_shelf(|shelf| shelf.doomed.get_or_insert_with(|| Doomed::of(&shard).into()).clone());
         for (live, bits) in &doomed.0 {
@@ -172,7 +206,7 @@ impl Errand for Doom {
                 bits.get_or_init(clear)[row as usize / 64].fetch_or(bit, Relaxed) & bit == 0
             })?;
         }
-        search.finish(site.table)
+        Ok(search.finish())
     }
 }
 
@@ -199,72 +233,8 @@ impl Errand for Discard {
     }
 }
 
-/// Pairs each of some rows, in row-hash order, with a stored row of its own.
-struct Search<'a> {
-    rows: &'a Chunk,
-    /// Each row's fingerprint and position, in order. Among equal fingerprints, the paired rows come first.
-    prints: Vec<(u64, u32)>,
-    /// At the first of some equal fingerprints, how many of them are paired.
-    paired: Vec<u32>,
-    unpaired: usize,
-}
-
-impl<'a> Search<'a> {
-    fn new(rows: &'a Chunk) -> Self {
-        let mut prints: Vec<_> = fingerprint::of_exact_rows(&rows.columns).into_iter().zip(0..).collect();
-        prints.sort_unstable();
-        Self { rows, prints, paired: vec![0; rows.len()], unpaired: rows.len() }
-    }
-
-    /// Offers `take` each live row, in order, that equals a row without a partner. It says whether that was free.
-    fn within(&mut self, live: &LiveSegment, mut take: impl FnMut(u32) -> bool) -> Result<()> {
-        if self.unpaired == 0 {
-            return Ok(());
-        }
-        let columns = &self.rows.columns;
-        for rows in self.candidates(live)?.chunks(BATCH_ROWS) {
-            let all = Vec::from_iter(0..columns.len());
-            let stored = pages::read(&live.segment, &Rows::List(rows.into()), &all)?;
-            for (at, print) in fingerprint::of_exact_rows(&stored).into_iter().enumerate() {
-                let first = self.prints.partition_point(|(own, _)| *own < print);
-                let next = first + self.paired.get(first).map_or(0, |&count| count as usize);
-                let is_equal = |&(_, row): &(u64, u32)| {
-                    let mut pairs = columns.iter().zip(&stored);
-                    pairs.all(|(own, theirs)| {
-                        own.compare_rows(row as usize, theirs, at, Collation::Binary).is_eq()
-                    })
-                };
-                let found =
-                    self.prints[next..].iter().take_while(|(own, _)| *own == print).position(is_equal);
-                if let Some(found) = found.filter(|_| take(rows[at])) {
-                    self.prints.swap(next, next + found);
-                    self.paired[first] += 1;
-                    self.unpaired -= 1;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn candidates(&self, live: &LiveSegment) -> Result<Vec<u32>> {
-        let rows = live.rows_with(&self.rows.hashes)?;
-        // In an entry that is the uniqueness value.
-        let last_number =
-            self.rows.columns.iter().enumerate().rev().find_map(|(position, column)| match column {
-                Vector { values: Values::Int(values, _), nulls: None } => Some((position, values)),
-                _ => None,
-            });
-        match last_number.filter(|_| rows.len() > CANDIDATES_READ_MAX * self.rows.len()) {
-            Some((position, values)) => {
-                live.segment.column(position).select(&IntTest::Between(Bounds::of(values)), &rows)
-            }
-            None => Ok(rows.iter().collect()),
-        }
-    }
-
-    fn finish(self, table: &TableDef) -> Result<()> {
-        if self.unpaired == 0 { Ok(()) } else { Err(mismatch(table, None)) }
-    }
+fn require_none(missing: usize, table: &TableDef) -> Result<()> {
+    if missing == 0 { Ok(()) } else { Err(mismatch(table, None)) }
 }
 
 /// `table` has the index with this number, or else is the index's own.

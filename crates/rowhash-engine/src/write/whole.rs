@@ -74,7 +74,7 @@ impl Errand for Clear {
 
     fn run(self, site: &Site) -> Result<u64> {
         let rows: usize = site.shard().iter().map(LiveSegment::len).sum();
-        if rows > 0 || self.is_final || site.table.subtables().next().is_some() {
+        if rows > 0 || self.is_final || !site.table.indexes.is_empty() {
             site.change(Change::Clear)?;
         }
         Ok(rows as u64)

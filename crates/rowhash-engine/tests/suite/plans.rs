@@ -1,5 +1,7 @@
 //! What moves and what stays: the promises that hashing makes, read off EXPLAIN and the profile.
 
+mod indexes;
+
 use rowhash_engine::{Outcome, Session};
 use rowhash_plan::Profile;
 

@@ -73,6 +73,10 @@ impl Bands {
         self.keys.is_all() && self.levels.iter().all(|(codes, set)| set.len() == u128::from(codes.count()))
     }
 
+    pub(crate) fn key_count(&self) -> u128 {
+        self.keys.len()
+    }
+
     /// How many combined partitions they are, unless the table has none.
     pub fn partition_count(&self) -> Option<u64> {
         (!self.levels.is_empty()).then(|| self.levels.iter().map(|(_, set)| set.len() as u64).product())

@@ -1,6 +1,6 @@
 //! What the bands of a clustered table save a scan, and cost a merge join.
 
-use rowhash_core::{Result, TableDef, Value};
+use rowhash_core::{Clustering, Result, TableDef, Value};
 use rowhash_expr::{Expr, Op};
 
 use super::Planner;
@@ -40,8 +40,10 @@ impl Planner<'_> {
             }
             _ => self.estimator.selectivity(&Expr::and(own))?,
         };
-        // The bands at either end are read whole.
-        let read = (kept * all + 1.0).min(all);
+        // The bands at either end are read whole, and hashes scatter neighbouring values.
+        let is_hashed = matches!(access.table.clustering, Some(Clustering::Hash(_)));
+        let pieces = if is_hashed { bands.key_count().max(1) as f64 } else { 1.0 };
+        let read = (kept * all + pieces).min(all);
         Ok((stored * read / all, read))
     }
 }

@@ -173,10 +173,6 @@ impl<'a> Estimator<'a> {
         self.catalog.stats(table.id.base()).rows.max(1) as f64
     }
 
-    pub fn rows_per_amp(&self, table: &TableDef) -> f64 {
-        self.table_rows(table) / self.catalog.amp_map().of(table).amps().count() as f64
-    }
-
     /// The rows of the table that a column is stored in.
     pub fn stored_rows(&self, id: ColumnId) -> Option<f64> {
         self.origins.get(&id).map(|origin| self.catalog.stats(origin.table).rows.max(1) as f64)

@@ -10,7 +10,6 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rowhash_core::clustering::BAND_ROWS;
 use rowhash_core::table::{ROW_ID, ROW_KEY, SecondaryIndex};
 use rowhash_core::{ColumnId, DataType, Lifetime, Result, TableDef};
 use rowhash_expr::Expr;
@@ -151,7 +150,7 @@ impl Planner<'_> {
             let probes = path.key.iter().map(probe).collect::<Option<Vec<_>>>()?;
             let node = match path.is_unique {
                 true => self.probe_unique(path, spec, left, probes),
-                false => self.probe_bands(path, spec, left, probes),
+                false => path.probe_bands(spec, left, &probes),
             }?;
             Some(if self.settings.indexes == Some(true) { scaled(node, FORCED_SHARE) } else { node })
         };
@@ -191,36 +190,6 @@ impl Planner<'_> {
         Some(node.into())
     }
 
-    /// The left rows go to every AMP, which reads only the bands of entries that their values are in.
-    fn probe_bands(
-        &self,
-        path: &IndexPath,
-        spec: &JoinSpec,
-        left: &Rc<Node>,
-        probes: Vec<Equality>,
-    ) -> Option<Rc<Node>> {
-        let [Equality { sides: [values, own], pass, nulls_equal: false, .. }] = &probes[..] else {
-            return None;
-        };
-        if spec.kind != JoinKind::Inner || left.repeats {
-            return None;
-        }
-        let equality =
-            Equality { sides: [own.clone(), values.clone()], pass: [pass[1], pass[0]], ..probes[0].clone() };
-        let rows = (left.rows * path.entries.rows / equality.domain).max(spec.rows);
-        let (first, left) = (JoinSpec { equalities: vec![equality], ..inner(rows) }, Node::duplicate(left));
-        let bands = self.estimator.rows_per_amp(&path.rows.as_scan().0.table) / BAND_ROWS as f64;
-        let read = (left.rows / bands).max(pass[1]).min(1.0);
-        let found = join(
-            first,
-            JoinMethod::Hash,
-            scaled(path.entries_for(Purpose::NestedJoin), read),
-            left,
-            Vec::new(),
-        );
-        Some(path.join_rows(found, spec))
-    }
-
     /// A session's own rows are all on its node, and not where their AMPs are.
     fn lies_by_hash(&self, table: &TableDef) -> bool {
         table.lifetime == Lifetime::Permanent || !self.network.is_spread()
@@ -245,6 +214,22 @@ impl IndexPath {
             Some((id, entries.column_at(stored.iter().position(|&own| own == position)?)?))
         };
         access.columns.iter().map(column).collect::<Option<_>>().filter(|_| met.len() == conditions.len())
+    }
+
+    /// The left rows go to every AMP, which reads only the bands of entries that their values are in.
+    fn probe_bands(&self, spec: &JoinSpec, left: &Rc<Node>, probes: &[Equality]) -> Option<Rc<Node>> {
+        let [Equality { sides: [values, own], pass, nulls_equal: false, .. }] = probes else {
+            return None;
+        };
+        if spec.kind != JoinKind::Inner || left.repeats {
+            return None;
+        }
+        let equality =
+            Equality { sides: [own.clone(), values.clone()], pass: [pass[1], pass[0]], ..probes[0].clone() };
+        let rows = (left.rows * self.entries.rows / equality.domain).max(spec.rows);
+        let (first, left) = (JoinSpec { equalities: vec![equality], ..inner(rows) }, Node::duplicate(left));
+        let found = join(first, JoinMethod::Hash, self.entries_for(Purpose::NestedJoin), left, Vec::new());
+        Some(self.join_rows(found, spec))
     }
 
     /// Does the join that `spec` describes, given left rows that are on the AMPs of the rows that they name.

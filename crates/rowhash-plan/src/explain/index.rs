@@ -49,18 +49,25 @@ impl Narrator<'_> {
         format!(" by way of {way}{ending}")
     }
 
-    /// The method of a join to an index's entries, or from them to their rows.
-    pub(super) fn indexed_method(&self, join: &Join) -> Option<&'static str> {
-        let is_probed = |access: &&TableAccess| {
+    /// Whether one side is the entries that the other probes.
+    pub(super) fn is_nested(&self, join: &Join) -> bool {
+        let is_key = |id: &ColumnId| join.keys.iter().any(|key| [key.left, key.right].contains(id));
+        self.program.tables().any(|access| {
             matches!(access.via, Some(Via::Entries { purpose: Purpose::NestedJoin, .. }))
-                && access
-                    .columns
-                    .iter()
-                    .any(|(id, _)| join.keys.iter().any(|key| [key.left, key.right].contains(id)))
+                && access.columns.iter().any(|(id, _)| is_key(id))
+        })
+    }
+
+    pub(super) fn row_id_join(&self, join: &Join, outer: &str, form: &str) -> String {
+        let is_other = |it: &&Expr| !join.row_id().is_some_and(|id| it.columns().contains(&id));
+        let others = Vec::from_iter(join.residual.iter().filter(is_other).chain(join.kind.test()).cloned());
+        let condition = match others.is_empty() {
+            true => String::new(),
+            false => format!(", with a join condition of {}", self.conditions(&others)),
         };
-        match join.row_id() {
-            Some(_) => Some("row id"),
-            None => self.program.tables().find(is_probed).map(|_| "nested"),
-        }
+        let (read, table) = (self.input(&join.right, true), self.relation(&join.right.relation));
+        format!(
+            "We read {read}. The row ids and {table} are {outer}joined using {form} row id join{condition}."
+        )
     }
 }
