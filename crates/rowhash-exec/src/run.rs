@@ -13,7 +13,7 @@ use rowhash_plan::{JoinMethod, Profile, Program, StepProfile};
 
 pub use self::legs::{Inbox, Legs, Tally};
 use crate::host::{Charge, Host, Storage};
-use crate::join::Built;
+use crate::join::{Built, Surplus};
 use crate::key_filter::KeySet;
 use crate::morsel::{MORSEL_ROWS, live_rows, morsels};
 use crate::packet::Post;
@@ -287,13 +287,23 @@ pub struct Meters {
     pub rows_per_amp: Vec<AtomicU64>,
     /// For the step's operators, and its spool so far.
     pub memory: Charge,
+    pub surplus: Surplus,
 }
 
 impl Meters {
     fn new(amps: usize, memory: Charge) -> Self {
         let [read_per_amp, rows_per_amp] = [(); 2].map(|()| (0..amps).map(|_| AtomicU64::new(0)).collect());
         let [skippable, not_skipped, moved, bytes_sent] = Default::default();
-        Self { read_per_amp, skippable, not_skipped, moved, bytes_sent, rows_per_amp, memory }
+        Self {
+            read_per_amp,
+            skippable,
+            not_skipped,
+            moved,
+            bytes_sent,
+            rows_per_amp,
+            memory,
+            surplus: Surplus::default(),
+        }
     }
 
     pub fn profile(&self, time: Duration) -> StepProfile {

@@ -1,5 +1,6 @@
 //! One worker's copy of a step's operators, and how batches pass along it.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,6 +9,7 @@ use rowhash_core::{AmpId, Batch, ColumnId, HashRange, Interrupt, Result, Rows, V
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::steps::Numbering;
 
+use crate::join::Rest;
 use crate::spool::Chunk;
 
 /// The morsel that a worker is in.
@@ -30,6 +32,11 @@ pub trait Stage<'a> {
     /// Passes on what was held back until the worker ran out of morsels.
     fn finish(&mut self, _next: &mut Next<'_, 'a>) -> Result<()> {
         Ok(())
+    }
+
+    /// Passes on a slice of a join's surplus.
+    fn make_pairs(&mut self, _rest: &Rest, _rights: Range<u32>, _next: &mut Next<'_, 'a>) -> Result<()> {
+        unreachable!("only a join has a surplus")
     }
 
     /// Whether more rows would change nothing.

@@ -3,6 +3,7 @@
 //! A worker has its own copy of the step's operators, and puts those of a union's feed in front of them
 //! while it reads that feed. The rows of a union are therefore never stored on the way.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -15,7 +16,7 @@ use rowhash_plan::steps::{Feed, Input, Operator, Relation, Step};
 use crate::aggregate::Aggregate;
 use crate::cores;
 use crate::host::Peak;
-use crate::join::{Joiner, RightSide};
+use crate::join::{Joiner, Rest, RightSide};
 use crate::morsel::{MORSEL_ROWS, Morsel, Reach, aligned_morsels, live_rows, morsels, pieces, row_count};
 use crate::run::{Context, Tally};
 use crate::sample::{Sampler, Urn};
@@ -91,20 +92,6 @@ impl<'a> Prepared<'a> {
 
     /// Runs all the tasks. `is_repeated` says that this is a later round of a recursion.
     pub fn fill(&self, exchange: &Exchange, is_repeated: bool) -> Result<()> {
-        let taken = AtomicUsize::new(0);
-        let work = || {
-            let mut worker = self.worker(exchange.writer());
-            let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
-            for number in numbers.take_while(|&number| number < self.tasks.len()) {
-                worker.run(number, number)?;
-                if worker.next().is_satisfied() {
-                    break;
-                }
-            }
-            // The rest of the tasks, if there are any, would change nothing.
-            taken.fetch_max(self.tasks.len(), Relaxed);
-            worker.next().finish()
-        };
         let rows = row_count(self.tasks.iter().flatten().flat_map(|(_, morsel)| &morsel.pieces));
         // Waking a thread takes longer than a few rows do, unless joins multiply them.
         let few = match self.step.all_operators().any(|operator| operator.as_join().is_some()) {
@@ -112,9 +99,48 @@ impl<'a> Prepared<'a> {
             true if is_repeated => MORSEL_ROWS / 256,
             true => 0,
         };
-        let workers = if rows < few { 1 } else { cores::count().min(self.tasks.len()) };
-        let stop = |_: &_| _ = taken.fetch_max(self.tasks.len(), Relaxed);
-        cores::map::<_, _, Result<()>>(0..workers.max(1), |_| work().inspect_err(stop))
+        let (step, surplus) = (self.step, &self.context.meters.surplus);
+        if cores::count() > 1
+            && !step.needs_whole_hashes()
+            && !step.all_operators().any(Operator::needs_whole_hashes)
+        {
+            surplus.open();
+        }
+        let workers = if rows < few { 1 } else { cores::count() };
+        self.work_off(self.tasks.len(), workers, exchange, |worker, number| worker.run(number, number))?;
+        let rests = surplus.close();
+        let slices = Vec::from_iter(rests.iter().flat_map(Rest::slices));
+        if slices.is_empty() {
+            return Ok(());
+        }
+        let make = |worker: &mut Worker, at: usize| worker.make_pairs(slices[at].0, slices[at].1.clone());
+        self.work_off(slices.len(), cores::count(), exchange, make)
+    }
+
+    /// Has up to so many `workers` do `count` jobs between them.
+    fn work_off(
+        &self,
+        count: usize,
+        workers: usize,
+        exchange: &Exchange,
+        job: impl Fn(&mut Worker, usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let taken = AtomicUsize::new(0);
+        let work = || {
+            let mut worker = self.worker(exchange.writer());
+            let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
+            for number in numbers.take_while(|&number| number < count) {
+                job(&mut worker, number)?;
+                if worker.next().is_satisfied() {
+                    break;
+                }
+            }
+            // The rest of the jobs, if there are any, would change nothing.
+            taken.fetch_max(count, Relaxed);
+            worker.next().finish()
+        };
+        let stop = |_: &_| _ = taken.fetch_max(count, Relaxed);
+        cores::map::<_, _, Result<()>>(0..workers.min(count).max(1), |_| work().inspect_err(stop))
     }
 }
 
@@ -229,6 +255,18 @@ impl<'a> Worker<'a> {
             let first = next.stages.len() - stages_after - 1;
             let mut next = Next { stages: &mut next.stages[first..], ..*next };
             next.push_columns(&rows.columns, rows.len)?;
+            next.end_morsel()
+        })
+    }
+
+    /// Makes a slice of the pairs that a join has left for later.
+    fn make_pairs(&mut self, rest: &Rest, rights: Range<u32>) -> Result<()> {
+        self.with_feed(rest.left.place, |_, next| {
+            let (place, interrupt, end) =
+                (next.place, next.interrupt, next.stages.len() - rest.left.stages_after);
+            let (before, stages) = next.stages.split_at_mut(end);
+            let mut next = Next { stages, place, interrupt };
+            before.last_mut().expect("it is the join").make_pairs(rest, rights, &mut next)?;
             next.end_morsel()
         })
     }

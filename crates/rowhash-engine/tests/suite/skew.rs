@@ -127,13 +127,25 @@ fn a_subquery_sends_a_heavy_value_only_once() {
 }
 
 #[test]
-fn a_table_with_a_heavy_primary_index_is_the_side_that_streams() {
+fn the_workers_share_the_rows_of_a_heavy_primary_index_value() {
     let mut session = warehouse(4, "AUTO");
     let lump = "CREATE MULTISET TABLE lump AS (SELECT heavy AS k, f.id FROM fact f, dim d WHERE d.id <= 15) WITH DATA
         PRIMARY INDEX (k)";
     session.execute(lump).unwrap();
-    let (text, _) = analyze(&mut session, "SELECT SUM(twin + lump.id) FROM dim JOIN lump ON k = dim.id");
-    assert_says(&text, &["JOIN step from DBC.lump"]);
+    for join in ["JOIN", "LEFT JOIN"] {
+        let total = format!("SELECT COUNT(k), SUM(twin + lump.id) FROM dim {join} lump ON k = dim.id");
+        let (text, profile) = analyze(&mut session, &total);
+        assert_says(&text, &["JOIN step from DBC.dim", "merge join"]);
+        // Each of two workers gives a subtotal of its morsels, and another of its slices of the heavy value.
+        assert_eq!(profile.steps[0].rows_per_amp.iter().sum::<u64>(), 4, "{text}");
+        let expected = query(&mut session, "SELECT COUNT(*), SUM(k + id) FROM lump");
+        for setting in
+            ["METHOD HASH", "GEOGRAPHY DUPLICATE", "GEOGRAPHY REDISTRIBUTE", "GEOGRAPHY AUTO", "METHOD AUTO"]
+        {
+            session.execute(&format!("SET SESSION JOIN {setting}")).unwrap();
+            assert_eq!(query(&mut session, &total), expected, "{join} with {setting}");
+        }
+    }
     // Its rows are spooled by several workers, and are one group again afterwards.
     let twice = "WITH w AS (SELECT k, id FROM lump) SELECT COUNT(*), MAX(n), (SELECT COUNT(*) FROM w)
         FROM (SELECT COUNT(*) AS n FROM w GROUP BY k) sizes";

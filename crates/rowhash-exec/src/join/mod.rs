@@ -8,6 +8,9 @@ mod finder;
 mod pairs;
 mod right_side;
 mod stream;
+mod surplus;
+
+use std::ops::Range;
 
 use rowhash_amp::Match;
 use rowhash_core::vector::BATCH_ROWS;
@@ -19,6 +22,8 @@ use self::copies::Copies;
 use self::finder::{Candidates, Finder, Found};
 use self::pairs::{PairBuffer, PairTests, Pairs};
 pub use self::right_side::{Built, RightSide};
+use self::surplus::SLICE_ROWS;
+pub use self::surplus::{Rest, Surplus};
 use crate::morsel::Store;
 use crate::run::Context;
 use crate::stage::{Next, Stage};
@@ -225,11 +230,20 @@ impl<'a> Stage<'a> for Joiner<'a> {
                 self.finder.rows_reached = reached;
                 return shares.into_iter().try_for_each(|rows| self.push(left.take(rows.collect()), next));
             }
-            for found in found {
+            // A merge join has just counted its candidates, which spares most batches the search for a long range.
+            let is_few = self.finder.may_collide() && self.finder.rows_reached - reached <= SLICE_ROWS.into();
+            for mut found in found {
+                if !is_few {
+                    self.leave_surplus(&left, &keys, &mut found, next)?;
+                }
                 self.try_candidates(&left, found, next)?;
             }
         }
         self.conclude(left, next)
+    }
+
+    fn make_pairs(&mut self, rest: &Rest, rights: Range<u32>, next: &mut Next<'_, 'a>) -> Result<()> {
+        self.pair_rest(rest, rights, next)
     }
 
     fn needs_whole_morsel(&self) -> bool {

@@ -90,14 +90,20 @@ impl<'a> Meeting<'a> {
         Self { spec, sides, strict_fields, key_decides, amps: estimator.amp_count() as f64 }
     }
 
-    /// What a duplicated right side loses by its heavy values.
+    /// What it costs that all of a left row's pairs with a duplicated heavy value are made on that row's AMP.
     pub fn cost_of_repeats(&self) -> f64 {
-        self.cost_of(1, |_| true, false)
+        // One right row settles a left row's existence.
+        if self.spec.kind.is_existence() {
+            return 0.0;
+        }
+        let is_rare_on_left = |hash| !self.sides[0].heavy.iter().any(|it| it.0 == hash);
+        let reached = self.spec.equalities.iter().map(|equality| equality.pass[1]).fold(1.0, f64::min);
+        self.cost_of(1, is_rare_on_left) * reached
     }
 
     /// The left side on its way to an index, whose entries cannot be duplicated, and what its heavy values then cost.
     pub fn probes(&self) -> (Rc<Node>, f64) {
-        let plain = Treatment { heavy: Default::default(), cost: self.cost_of(0, |_| true, true) };
+        let plain = Treatment { heavy: Default::default(), cost: self.cost_of(0, |_| true) };
         (self.redistribute(0, &plain, true), plain.cost)
     }
 
@@ -117,29 +123,20 @@ impl<'a> Meeting<'a> {
         let plain = (split.is_none() || !must_split).then(Default::default);
         plain.into_iter().chain(split).map(|heavy: [Vec<Heavy>; 2]| {
             let is_left_alone = |hash| !heavy[1].iter().any(|treated| treated.hash == hash);
-            let cost = (0..2).map(|side| self.cost_of(side, is_left_alone, !self.sides[side].stays)).sum();
+            // The cores share the rows of a side that stays, however they lie.
+            let moving = (0..2).filter(|&side| !self.sides[side].stays);
+            let cost = moving.map(|side| self.cost_of(side, is_left_alone)).sum();
             Treatment { heavy, cost }
         })
     }
 
     /// The time that the other AMPs lose waiting for the one with the heaviest value that `counts`.
-    fn cost_of(&self, side: usize, counts: impl Fn(u32) -> bool, is_sent: bool) -> f64 {
+    fn cost_of(&self, side: usize, counts: impl Fn(u32) -> bool) -> f64 {
         let Side { node, heavy, .. } = &self.sides[side];
         // The joined rows are piled up too, for whatever is done with them next.
         let width: f64 = self.sides.iter().map(|side| side.node.width).sum();
-        let waiting = (self.amps - 1.0) * (PILED_ROW_COST + 2.0 * width);
-        let rows = |counts: &dyn Fn(u32) -> bool| heavy.iter().find(|it| counts(it.0)).map_or(0.0, |it| it.1);
-        if is_sent {
-            return rows(&counts) * (waiting + node.links().to_all(node.width));
-        }
-        // Any core takes any of the rows that stream, and one right row settles a left row's existence.
-        if side == 0 || self.spec.kind.is_existence() {
-            return 0.0;
-        }
-        // But one core makes all of a left row's pairs, if there is such a row.
-        let is_rare_on_left = |hash| !self.sides[0].heavy.iter().any(|it| it.0 == hash);
-        let reached = self.spec.equalities.iter().map(|equality| equality.pass[1]).fold(1.0, f64::min);
-        rows(&|hash| counts(hash) && is_rare_on_left(hash)) * reached * waiting
+        let per_row = (self.amps - 1.0) * (PILED_ROW_COST + 2.0 * width) + node.links().to_all(node.width);
+        heavy.iter().find(|(hash, _)| counts(*hash)).map_or(0.0, |(_, rows)| rows * per_row)
     }
 
     /// For each side, the fates of a value's first row and of its repeats.
@@ -198,11 +195,10 @@ impl<'a> Meeting<'a> {
         };
         let duplicated: f64 =
             heavy.iter().filter(|heavy| heavy.has(Fate::Duplicated)).map(partner_rows).sum();
-        let split = (nulls != Fate::Hashed).then(|| Split {
-            heavy,
-            strict_fields: self.strict_fields.clone(),
-            nulls,
-        });
+        // Only an outer join must tell a NULL from a heavy value with the same hash.
+        let strict_fields =
+            if has_nulls || self.keeps_unmatched(side) { self.strict_fields.clone() } else { Vec::new() };
+        let split = (nulls != Fate::Hashed).then_some(Split { heavy, strict_fields, nulls });
         Node::split(node, key.clone(), sorted, split, duplicated * (self.amps - 1.0))
     }
 }
