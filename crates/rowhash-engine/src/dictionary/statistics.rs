@@ -87,7 +87,9 @@ fn list(dictionary: &Dictionary, is_listed: fn(&Row) -> bool) -> Listing {
         .column("StatsName", names, |row| row.statistic?.name.as_ref())
         .column("ExpressionCount", SHORT, |row| row.statistic.map_or(0, |it| it.subjects.len() as i64))
         .column("StatsId", COUNT, |row| row.statistic.map_or(0, |it| i64::from(it.id)))
-        .constant("StatsType", CODE, "T")
+        .column("StatsType", CODE, |row| {
+            row.table.derivation.as_ref().map_or("T", |index| if index.is_hash_index { "N" } else { "I" })
+        })
         .constant("StatsSource", CODE, "I")
         .constant("ValidStats", CODE, "Y")
         .constant("DBSVersion", DataType::var_char(32), TERADATA_VERSION)
