@@ -26,6 +26,9 @@ const DEFINITIONS_FOLLOWED_MAX: usize = 32;
 /// The row hashes of a key's heavy values, each with its share of the rows. The heaviest is first.
 pub type HeavyValues = Rc<[(u32, f64)]>;
 
+/// Its columns, and the fields in which a NULL matches nothing.
+type Key = (Vec<ColumnId>, Vec<usize>);
+
 #[derive(Default)]
 pub struct Skew {
     definitions: HashMap<ColumnId, Expr>,
@@ -34,7 +37,7 @@ pub struct Skew {
     never_null: ColumnSet,
     /// Columns whose repeats a grouping that has been planned does away with.
     grouped: ColumnSet,
-    found: RefCell<HashMap<(Vec<ColumnId>, Vec<usize>), HeavyValues>>,
+    found: RefCell<HashMap<Key, HeavyValues>>,
 }
 
 impl Estimator<'_> {
