@@ -62,10 +62,9 @@ pub fn alter(
     transaction.lock_definition(old)?;
     require_unshared(transaction, old)?;
     strays.saved_in().map_or(Ok(()), |table| transaction.lock_table(table, LockMode::Write))?;
-    strays
-        .before(old, transaction.session().exact)
-        .iter()
-        .try_for_each(|it| plan_and_run(transaction, it))?;
+    for disposal in strays.before(old, transaction.session().exact) {
+        plan_and_run(transaction, &disposal)?;
+    }
     let kept = sources.iter().zip(&new.columns);
     let renamed = kept.filter_map(|(source, column)| Some((&*old.columns[(*source)?].name, &*column.name)));
     rights::follow_columns(transaction, old.notes.id, renamed);
@@ -94,19 +93,22 @@ pub fn alter(
         redefine(transaction, new);
         write::reindex(transaction, old, &transaction.snapshot().tables[&old.id].def)?;
         reference::require_parent_keys(transaction)?;
-        strays
-            .after(&transaction.snapshot().tables[&old.id].def)
-            .map_or(Ok(()), |it| plan_and_run(transaction, &it))?;
+        if let Some(refiling) = strays.after(&transaction.snapshot().tables[&old.id].def)
+            && plan_and_run(transaction, &refiling)?.rows() > 0
+            && *must_be_empty
+        {
+            return Err(Extension::PlacingRowsAnew.refusal());
+        }
     }
     join_index::follow_alteration(transaction, old, rows.is_some())?;
     Ok(Activity::TableAltered)
 }
 
-fn plan_and_run(transaction: &Transaction, modify: &Modify) -> Result<()> {
+fn plan_and_run(transaction: &Transaction, modify: &Modify) -> Result<Activity> {
     let plan = |query: &Query| {
         transaction.database().plan(|| optimize(query.clone(), &transaction.catalog(), &Settings::default()))
     };
-    dml::run(transaction, modify, modify.query().map(plan).transpose()?.as_ref(), &[]).map(drop)
+    dml::run(transaction, modify, modify.query().map(plan).transpose()?.as_ref(), &[])
 }
 
 /// Refuses a change that would take the rows of a global temporary table from under another session.

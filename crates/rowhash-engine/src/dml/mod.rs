@@ -178,7 +178,7 @@ impl Statement<'_> {
             Cow::Owned(program.with_parameters(parameters))
         };
         let mut emptied = 0;
-        if let Some(bands) = self.modify.emptied(&program).filter(|_| self.constraints.indexes.is_empty()) {
+        if let Some(bands) = self.modify.emptied(&program) {
             self.transaction.lock_table(table, LockMode::Write)?;
             emptied = whole::drop_bands(self.transaction, table, &bands)?;
         }

@@ -153,6 +153,19 @@ fn compaction_gathers_a_load_that_had_little_memory_and_the_rows_after_it() {
 }
 
 #[test]
+fn partitions_outlast_a_reconfiguration() {
+    let (database, mut session) = shop(AMPLE_MEMORY);
+    session.execute("ALTER SYSTEM RECONFIGURE AMPS 1").unwrap();
+    database.compact().unwrap();
+    let month = "SELECT COUNT(*) FROM sale WHERE PARTITION = 4";
+    assert_eq!(
+        (reading(&mut session, month).1, query(&mut session, month)),
+        (MONTH_ROWS, vec!["36000".into()])
+    );
+    assert!(database.check().unwrap().faults.is_empty());
+}
+
+#[test]
 fn many_small_partitions_share_their_files() {
     let (database, mut session) = shop(AMPLE_MEMORY);
     let request = "CREATE TABLE daily AS (SELECT * FROM sale) WITH DATA PRIMARY INDEX (id)

@@ -1,6 +1,7 @@
 //! Each right, on each path: refused without the grant, allowed with it, and refused again after REVOKE.
 
 mod maps;
+mod partitions;
 mod passwords;
 mod procedures;
 mod rules;

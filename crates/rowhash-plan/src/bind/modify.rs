@@ -112,8 +112,9 @@ impl Modify {
             step.operators.iter().all(|it| matches!(it, Operator::Compute(_) | Operator::Rename(_)));
         let is_own =
             access.table.id == self.table.id && !access.levels.is_empty() && access.index_value.is_none();
-        (is_own && keeps_all && self.table.subtables().next().is_none())
-            .then(|| Bands::filled(access, conditions))?
+        // An index's entries are found by reading the rows.
+        let has_no_index = self.table.indexes.is_empty() && self.table.join_indexes.is_empty();
+        (is_own && keeps_all && has_no_index).then(|| Bands::filled(access, conditions))?
     }
 
     /// What to optimize and run for the source, if anything.

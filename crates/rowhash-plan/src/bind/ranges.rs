@@ -30,6 +30,8 @@ struct Outcome {
     sql: String,
     /// What is added to the number of each partition that stays, if that is the same for all.
     shift: Option<i128>,
+    /// Whether a range comes or goes between two that stay.
+    is_in_middle: bool,
     /// The old partitions whose rows may not stay.
     disturbed: Set,
     /// Whether none of those rows can have a new partition.
@@ -64,6 +66,7 @@ impl<'a> Binder<'a> {
             outcomes.push((change.level, at, outcome));
         }
         partition::declare(&mut new).at(start)?;
+        let must_be_empty = self.exact() && outcomes.iter().any(|(.., outcome)| outcome.is_in_middle);
         let (new_levels, was) = (partition::levels(&new, Some(self.catalog))?, old.level_codes());
         let (mut kept_codes, mut strays) = (Some(was.to_vec()), Strays::default());
         let key = Expr::column(ColumnId(old.columns.len() as u32), DataType::BigInt);
@@ -95,7 +98,7 @@ impl<'a> Binder<'a> {
                 });
             }
         }
-        match (kept_codes, &mut new.clustering) {
+        match (kept_codes.filter(|_| !must_be_empty), &mut new.clustering) {
             (Some(codes), Some(Clustering::Partitions { levels, .. })) => *levels = codes,
             _ => strays.moved = vec![Expr::boolean(true)],
         }
@@ -103,11 +106,7 @@ impl<'a> Binder<'a> {
             strays.saved = Some(self.save_table(&old, name)?);
         }
         let sources = (0..old.columns.len()).map(Some).collect();
-        Ok(Action::AlterTable {
-            old: Former { table: old, sources, strays, must_be_empty: false },
-            new,
-            rows: None,
-        })
+        Ok(Action::AlterTable { old: Former { table: old, sources, strays, must_be_empty }, new, rows: None })
     }
 
     /// `at` counts the levels that are not by COLUMN.
@@ -172,6 +171,8 @@ impl<'a> Binder<'a> {
                 &extents,
                 leftovers,
             ),
+            is_in_middle: shifts.len() > 1
+                || all.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1).count() > 1,
             shift: (shifts.len() <= 1).then(|| shifts.pop().unwrap_or(0)),
             are_lost: is_new_ground && rest.is_empty() && leftovers == [None; 2],
             disturbed: Set::union([dropped, rest]),
