@@ -85,7 +85,7 @@ impl Piece {
     /// finished rather than rewritten for its own sake.
     pub fn choose(table: &TableDef, shard: &Shard, is_idle: bool) -> Result<Option<Self>> {
         if table.is_in_stretches() {
-            return arrival::choose(shard, is_idle);
+            return arrival::choose(table, shard, is_idle);
         }
         let mut segments: Vec<&LiveSegment> = shard.iter().collect();
         segments.sort_by(|a, b| density(&b.segment).total_cmp(&density(&a.segment)));

@@ -3,7 +3,7 @@
 //! Invariant: only small segments are merged, and in the order that they came, so the bounds of a stretch's columns
 //! stay as narrow as the rows' order made them.
 
-use rowhash_core::{Result, Rows};
+use rowhash_core::{Result, TableDef};
 
 use super::{BUSY_ROWS_PER_DELETED, BUSY_RUNS_MIN, IDLE_ROWS_PER_STRAY, Piece, SEGMENT_WEIGHT, weight};
 use crate::LiveSegment;
@@ -24,15 +24,13 @@ pub fn stretches(uniqueness: &[i64]) -> Option<Vec<Vec<u32>>> {
     Some(stretches)
 }
 
-pub fn choose(shard: &[LiveSegment], is_idle: bool) -> Result<Option<Piece>> {
+pub fn choose(table: &TableDef, shard: &[LiveSegment], is_idle: bool) -> Result<Option<Piece>> {
     let rows_max = stretch_rows(shard.iter().map(LiveSegment::len).sum());
     let candidates = || shard.iter().filter(|live| is_idle || !live.segment.is_in_memory());
     let is_small = |live: &&LiveSegment| {
         2 * live.len() < rows_max && 2 * weight(&live.segment, live.len()) < SEGMENT_WEIGHT
     };
-    // An AMP's uniqueness values ascend with time.
-    let came = |live: &LiveSegment| Ok(live.segment.row_ids(&Rows::all(1))?[0].uniqueness);
-    let small = candidates().filter(is_small).map(|live| Ok((came(live)?, live)));
+    let small = candidates().filter(is_small).map(|live| Ok((live.segment.arrival(table)?, live)));
     let mut small = small.collect::<Result<Vec<_>>>()?;
     small.sort_by_key(|&(came, _)| came);
 

@@ -134,6 +134,14 @@ impl Segment {
         self.summary.key.is_some()
     }
 
+    /// Ascends with the time at which its rows came, in a table that keeps that order.
+    pub fn arrival(&self, table: &TableDef) -> Result<i64> {
+        match table.has_no_index() {
+            true => Ok(self.summary.first_hash.into()),
+            false => Ok(self.row_ids(&Rows::all(1))?[0].uniqueness),
+        }
+    }
+
     pub fn hashes(&self) -> Result<&RowHashes> {
         match &self.body {
             Body::Memory(plain, hashes) => Ok(hashes.get_or_init(|| RowHashes::from_sorted(&plain.hashes))),

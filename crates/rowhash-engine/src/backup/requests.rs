@@ -1,6 +1,7 @@
 //! What a backup asks of the node that acts for an AMP.
 
 use bytes::Bytes;
+use rowhash_amp::LiveSegment;
 use rowhash_core::{AmpId, Code, Error, Result, TableId};
 use serde::{Deserialize, Serialize};
 
@@ -42,8 +43,15 @@ impl Request for ReadPiece {
                 format!("a backup's moment lacks a table on AMP {}", amp.0),
             ));
         };
+        // A restore keeps the order in which it is given the rows.
+        let came = |live: &LiveSegment| match table.def.keeps_arrival_order() {
+            true => live.segment.arrival(&table.def),
+            false => Ok(0),
+        };
+        let mut shard = shard.iter().map(|live| Ok((came(live)?, live))).collect::<Result<Vec<_>>>()?;
+        shard.sort_by_key(|&(came, _)| came);
         let (mut bytes, mut decoded_bytes) = (Vec::new(), 0);
-        while let Some(live) = shard.get(from.segment).filter(|_| decoded_bytes < PIECE_BYTES / 2) {
+        while let Some((_, live)) = shard.get(from.segment).filter(|_| decoded_bytes < PIECE_BYTES / 2) {
             let (parcel, next) = live.piece(&table.def, from.row, PIECE_BYTES)?;
             parcel.columns[..table.def.columns.len()].iter().for_each(|column| column.encode(&mut bytes));
             decoded_bytes += parcel.bytes();

@@ -211,6 +211,29 @@ fn they_stay_even_and_in_order_through_reconfigurations_a_restart_and_a_restore(
 }
 
 #[test]
+fn compaction_keeps_the_order_of_many_small_writes() {
+    let database = database(1, AMPLE_MEMORY);
+    for (name, index, read_max) in [("heap", "NO PRIMARY INDEX", 2048), ("pa", "PRIMARY AMP (k)", ROWS / 8)] {
+        let (mut session, mut random) = (database.session(), fastrand::Rng::with_seed(first_seed()));
+        run(&mut session, &format!("CREATE TABLE {name} (k INTEGER, n INTEGER) {index}"));
+        let mut next = 0;
+        while next < ROWS as i64 {
+            let most = 1 << random.u32(1..14);
+            let numbers = next..(ROWS as i64).min(next + random.i64(1..most));
+            let load = database.load(name).unwrap();
+            load.append(vec![Vector::ints(numbers.clone().collect()); 2]).unwrap();
+            load.commit().unwrap();
+            next = numbers.end;
+        }
+        database.checkpoint().and_then(|()| database.compact()).unwrap();
+        let read = read_for_range(&mut session, name);
+        assert!(read <= read_max, "{read} rows of {name}");
+        assert!(database.survey(name).unwrap().shards()[0].len() <= 40);
+    }
+    assert!(database.check().unwrap().faults.is_empty());
+}
+
+#[test]
 fn a_new_primary_index_serves_look_ups_and_joins() {
     let database = database(4, AMPLE_MEMORY);
     let mut session = loaded(&database, "t", "NO PRIMARY INDEX");

@@ -157,3 +157,35 @@ fn a_reconfiguration_outlasts_its_leader_and_a_dead_node_can_be_dropped() {
     assert_eq!(cluster.connect(3).execute("SELECT COUNT(*) FROM n").unwrap_err().number(), 9921);
     check(cluster, &[0, 2, 3]);
 }
+
+#[test]
+fn tables_in_order_of_arrival_catch_up_move_and_outlast_a_node() {
+    let mut cluster = Cluster::start(&[1, 1, 1]);
+    let tables = [("heap", "NO PRIMARY INDEX INDEX (v)"), ("pa", "PRIMARY AMP (k)")];
+    let on_each = |cluster: &Cluster, node: usize, request: &str| {
+        tables.map(|(name, index)| cluster.sql(node, &request.replace("{t}", name).replace("{index}", index)))
+    };
+    on_each(&cluster, 0, "CREATE TABLE {t} (k INTEGER, v INTEGER) {index}");
+    let days = "SELECT day_of_calendar, 1 FROM Sys_Calendar.CALENDAR WHERE day_of_calendar <= 30000";
+    on_each(&cluster, 0, &format!("INSERT INTO {{t}} {days}"));
+    cluster.kill(2);
+    await_down(&cluster, 0);
+    on_each(&cluster, 1, "UPDATE {t} SET v = 2 WHERE k <= 50; DELETE FROM {t} WHERE k > 29000");
+    (0..6).for_each(|_| _ = on_each(&cluster, 1, "INSERT INTO {t} VALUES (0, 10)"));
+    cluster.restart(2);
+    await_service(&cluster, 2);
+    cluster.add(1);
+    cluster.sql(3, "ALTER SYSTEM RECONFIGURE");
+
+    // A trace says what each AMP has.
+    let trace =
+        "CREATE GLOBAL TEMPORARY TRACE TABLE steps (amp BYTE(2), seq INTEGER, step INTEGER, seen INTEGER, stored INTEGER);
+        SET SESSION FUNCTION TRACE USING '' FOR TABLE steps; SELECT k FROM heap;
+        SELECT COUNT(*) FROM steps WHERE step = 1 AND stored BETWEEN 6500 AND 8000";
+    assert_eq!(cluster.sql(3, trace), ["4"]);
+    cluster.kill(0);
+    await_down(&cluster, 3);
+    let totals = on_each(&cluster, 3, "INSERT INTO {t} VALUES (0, 10); SELECT COUNT(*), SUM(v) FROM {t}");
+    assert_eq!(totals, [["29007|29120"]; 2]);
+    check(cluster, &[1, 2, 3]);
+}
