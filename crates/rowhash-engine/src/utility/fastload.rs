@@ -139,7 +139,7 @@ fn acquire(
                 rows.append(columns)?;
             }
             for Fault { record, field, error } in std::mem::take(&mut split.faults) {
-                let (line, read) = (split.lines[record].0, piece.read + record as u64 + 1);
+                let (line, read) = (split.line(record), piece.read + record as u64 + 1);
                 let field = field.map(|field| using.fields[field].name.clone());
                 let mut parcel = using.text(&split, record).into_bytes();
                 parcel.truncate(PARCEL_BYTES);

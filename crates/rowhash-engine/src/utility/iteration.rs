@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::insertion::Insertion;
 use super::records::{RecordFormat, Records, Split, Using};
+use crate::write::repeats;
 use crate::{Activity, Loaded, Outcome, Parameter, Prepared, Reply, Session, dml};
 
 /// The records that share a transaction when they run one at a time.
@@ -137,34 +138,81 @@ fn parameters(using: &Using, split: &Split, record: usize) -> Result<Vec<Paramet
 
 impl Run<'_> {
     fn all(&mut self) {
+        if let Err(error) = self.convert() {
+            return self.fail(0, (0, error));
+        }
+        let is_many = self.split.lines.len() > GROUP_RECORDS;
+        let mut start = if is_many && self.session.in_transaction() { self.up_to_first_failure() } else { 0 };
         // Inside BT nothing commits, and the first failure ends the transaction.
-        let mut start = 0;
         while start < self.end && self.session.in_transaction() {
             if let Err((request, failure)) = self.one_by_one(start..start + 1) {
                 self.fail(request, failure);
             }
             start += 1;
         }
-        if start == self.end {
-            return;
-        }
-        if let Err(error) = self.convert() {
-            return self.fail(start, (start * self.pack, error));
-        }
-        let (group, is_one_group) =
-            (GROUP_RECORDS.div_ceil(self.pack), self.split.lines.len() <= GROUP_RECORDS);
         for at in 0..self.split.faults.len() {
             let (record, error) = (self.split.faults[at].record, self.split.faults[at].error.clone());
             if (start..self.end).contains(&(record / self.pack)) && self.fates[record / self.pack].is_none() {
                 self.fail(record / self.pack, (record, error));
             }
         }
-        if !is_one_group && self.at_once(start..self.end) {
-            return;
+        if is_many && !self.at_once(&self.pending(start..self.end)) {
+            self.all_but_repeats(self.pending(start..self.end));
         }
+        // Where failures are many, little is tried that must be rolled back.
+        let most = GROUP_RECORDS.div_ceil(self.pack);
+        let mut group = most;
         while start < self.end {
-            start = self.settle(start..self.end.min(start + group));
+            let next = self.settle(start..self.end.min(start + group));
+            (group, start) = (most.min(2 * (next - start)), next);
         }
+    }
+
+    /// Inside BT, inserts the rows of the requests that are sure to succeed, and gives the next.
+    fn up_to_first_failure(&mut self) -> usize {
+        let faulty = self.split.faults.first().map_or(self.end, |fault| fault.record / self.pack);
+        let sound = Vec::from_iter(0..faulty);
+        let inserted = self.repeats(&sound).and_then(|repeats| {
+            let sure = repeats.map_or(0, |repeats| repeats.first().copied().unwrap_or(faulty));
+            self.insert(&sound[..sure]).map(|()| sure)
+        });
+        match inserted.and_then(|sure| self.session.finish().map(|()| sure)) {
+            Ok(sure) => {
+                self.note_inserted(&sound[..sure]);
+                sure
+            }
+            Err(error) => {
+                self.fail(0, (0, error));
+                self.end = 1;
+                1
+            }
+        }
+    }
+
+    /// Settles the requests that repeat no row. They do not depend on the others, which can therefore come later.
+    fn all_but_repeats(&mut self, mut requests: Vec<usize>) {
+        let found = self.repeats(&requests).and_then(|repeats| self.session.finish().map(|()| repeats));
+        let Ok(Some(repeats)) = found else { return };
+        let codes = [Code::DuplicateUniquePrimaryKey, Code::DuplicateRow];
+        let stops = codes.into_iter().any(|code| self.stops_at(&Error::new(code, "")));
+        let end = repeats.first().copied().filter(|_| stops).unwrap_or(self.end);
+        requests.retain(|request| *request < end && repeats.binary_search(request).is_err());
+        self.at_once(&requests);
+    }
+
+    /// Those of the requests that have a row which [repeats another](repeats::find), if that can be told. It leaves
+    /// the session's request open.
+    fn repeats(&mut self, requests: &[usize]) -> Result<Option<Vec<usize>>> {
+        let Some((converted, rows)) = self.rows.as_ref().zip(self.rows_of(requests)) else { return Ok(None) };
+        let Insertion { locking, constraints, .. } = &converted.insertion;
+        self.session.open(&self.iteration.request);
+        let found = self.session.attempt(|session| {
+            let transaction = session.transaction()?;
+            transaction.start_statement(locking)?;
+            repeats::find(transaction, constraints, rows)
+        })?;
+        // Only the last request can have fewer records than a pack.
+        Ok(found.map(|rows| rows.into_iter().map(|row| requests[row as usize / self.pack]).collect()))
     }
 
     /// Binds the request, and evaluates it for all the records if it can be.
@@ -184,7 +232,7 @@ impl Run<'_> {
     /// Commits the requests up to the first that fails, and gives the one after that.
     fn settle(&mut self, mut requests: Range<usize>) -> usize {
         let (mut failed, mut retries) = (None, 0);
-        while !self.at_once(requests.clone()) {
+        while !self.at_once(&self.pending(requests.clone())) {
             match self.one_by_one(requests.clone()) {
                 Ok(()) => break,
                 Err((_, (_, error)))
@@ -223,37 +271,49 @@ impl Run<'_> {
         requests.filter(|&request| self.fates[request].is_none()).collect()
     }
 
-    /// Inserts the rows of these requests with one statement, and says whether that has settled them.
-    fn at_once(&mut self, requests: Range<usize>) -> bool {
-        let requests = self.pending(requests);
-        let (Some(Converted { insertion, columns }), Some(&first)) = (&self.rows, requests.first()) else {
-            return requests.is_empty();
-        };
+    /// `None` unless they are inserts of values, and there are any.
+    fn rows_of(&self, requests: &[usize]) -> Option<Vec<Vector>> {
+        let columns = &self.rows.as_ref().filter(|_| !requests.is_empty())?.columns;
         let row_of = |record| (record - self.split.faults.partition_point(|it| it.record < record)) as u32;
         let rows =
             Rows::List(requests.iter().flat_map(|&request| self.records(request)).map(row_of).collect());
-        let source = RowSource::Values(columns.iter().map(|column| column.take(&rows)).collect());
-        let modify = Modify { source, ..insertion.modify.clone() };
-        self.session.open(&self.iteration.request);
-        let inserted = self.session.attempt(|session| {
-            let transaction = session.transaction()?;
-            transaction.start_statement(&insertion.locking)?;
-            let activity = dml::run(transaction, &modify, None, &[])?;
-            transaction.context.watch.count(Some(activity), activity.rows());
-            transaction.confirm()
-        });
-        match inserted.map(|()| self.session.finish()) {
+        Some(columns.iter().map(|column| column.take(&rows)).collect())
+    }
+
+    /// Commits the rows of these requests with one statement, and says whether that has settled them.
+    fn at_once(&mut self, requests: &[usize]) -> bool {
+        let Some(&first) = requests.first() else { return true };
+        if self.rows.is_none() || requests.len() * self.pack == 1 {
+            return false;
+        }
+        match self.insert(requests).map(|()| self.session.finish()) {
             Err(error) if error.code() != Code::Cancelled => return false,
             Ok(Err(error)) if error.code() == Code::Restarted => return false,
             Err(error) | Ok(Err(error)) => self.fail(first, (first * self.pack, error)),
-            Ok(Ok(())) => {
-                for request in requests {
-                    let loaded = Loaded { rows: self.records(request).len() as u64, duplicates: 0 };
-                    self.fates[request] = Some(Ok(vec![Activity::Inserted(loaded)]));
-                }
-            }
+            Ok(Ok(())) => self.note_inserted(requests),
         }
         true
+    }
+
+    /// It leaves the session's request open.
+    fn insert(&mut self, requests: &[usize]) -> Result<()> {
+        let Some((converted, rows)) = self.rows.as_ref().zip(self.rows_of(requests)) else { return Ok(()) };
+        let modify = Modify { source: RowSource::Values(rows), ..converted.insertion.modify.clone() };
+        self.session.open(&self.iteration.request);
+        self.session.attempt(|session| {
+            let transaction = session.transaction()?;
+            transaction.start_statement(&converted.insertion.locking)?;
+            let activity = dml::run(transaction, &modify, None, &[])?;
+            transaction.context.watch.count(Some(activity), activity.rows());
+            transaction.confirm()
+        })
+    }
+
+    fn note_inserted(&mut self, requests: &[usize]) {
+        for &request in requests {
+            let loaded = Loaded { rows: self.records(request).len() as u64, duplicates: 0 };
+            self.fates[request] = Some(Ok(vec![Activity::Inserted(loaded)]));
+        }
     }
 
     /// Runs these requests in one transaction. A failure, which comes with its request, leaves nothing of any.
@@ -277,10 +337,12 @@ impl Run<'_> {
     }
 
     fn report(mut self, report: &mut Iterated) {
-        for (request, fate) in std::mem::take(&mut self.fates).into_iter().enumerate().take(self.end) {
-            let (records, line) = (self.records(request), |record: usize| self.split.lines[record].0);
+        for (request, fate) in std::mem::take(&mut self.fates).into_iter().enumerate() {
+            // What comes after a stop counts only if it has already committed.
+            let Some(fate) = fate.filter(|fate| request < self.end || fate.is_ok()) else { continue };
+            let (records, line) = (self.records(request), |record: usize| self.split.line(record));
             let (first, last) = (line(records.start), line(records.end - 1));
-            match (fate.expect("each request up to the end has run"), report.requests.last_mut()) {
+            match (fate, report.requests.last_mut()) {
                 (Ok(new), Some(Repeated::Done { times, activities })) if new == *activities => {
                     *times += 1;
                 }
@@ -288,7 +350,8 @@ impl Run<'_> {
                     report.requests.push(Repeated::Done { times: 1, activities });
                 }
                 (Err((record, error)), _) => {
-                    report.has_stopped = self.stops_at(&error);
+                    report.has_stopped |=
+                        self.stops_at(&error) || self.end * self.pack < self.split.lines.len();
                     report.requests.push(Repeated::Failed {
                         error,
                         line: line(record),

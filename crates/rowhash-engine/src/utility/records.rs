@@ -3,6 +3,7 @@
 //! Invariant: a record gives exactly those fields, whole, or it has a fault.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use rowhash_core::{Code, DataType, Error, Result};
 use rowhash_expr::input::{ANY_TEXT, Dialect, Fields, Record, Span, Splitter, line_breaks, quoted};
@@ -90,13 +91,28 @@ pub(super) struct Split<'a> {
     /// A field's values start at each multiple of `stride`.
     spans: Vec<Span>,
     stride: usize,
-    /// Each record's line number, and its place.
-    pub lines: Vec<(u64, Span)>,
+    /// Each record's place.
+    pub lines: Vec<Span>,
+    /// The number of the text's first line, and of each record's once that is asked for.
+    first: u64,
+    numbers: OnceCell<Vec<u64>>,
     /// In order.
     pub faults: Vec<Fault>,
 }
 
 impl Split<'_> {
+    pub fn line(&self, record: usize) -> u64 {
+        let numbers = self.numbers.get_or_init(|| {
+            let numbers = self.lines.iter().scan((0, self.first), |(at, number), line| {
+                *number = number.saturating_add(line_breaks(&self.bytes[*at..line.start()]));
+                *at = line.start();
+                Some(*number)
+            });
+            numbers.collect()
+        });
+        numbers[record]
+    }
+
     pub fn field(&self, position: usize) -> Fields<'_> {
         Fields { bytes: &self.bytes, spans: &self.spans[position * self.stride..][..self.lines.len()] }
     }
@@ -141,9 +157,17 @@ impl Using {
     }
 
     /// Whether a line is no record. Where there is one field, an empty line is its NULL.
+    #[inline]
     pub fn skips(&self, line: &[u8]) -> bool {
-        let is_end_of_dos_file = line == b"\x1A";
-        is_end_of_dos_file || line.is_empty() && (self.fields.len() > 1 || self.format.delimited.is_none())
+        match (line, &self.format.delimited) {
+            // DOS ends a file with Ctrl-Z.
+            (b"\x1A", _) => true,
+            (_, None) => line.is_empty(),
+            (_, Some(it)) => {
+                let is_blank = |&byte: &u8| byte == b' ' && it.delimiter != " ";
+                line.iter().all(is_blank) && self.fields.len() > 1
+            }
+        }
     }
 
     /// Gives `each` the records, `rows_max` at a time.
@@ -156,7 +180,7 @@ impl Using {
         let long = self.long_delimiter();
         let text = long.map_or(Cow::Borrowed(&*records.text), |long| records.text.replace(long, "\0").into());
         let (bytes, dialect, count) = (text.as_bytes(), self.format.dialect(), self.fields.len());
-        let (mut splitter, mut number) = (Splitter::new(bytes, dialect), records.first);
+        let mut splitter = Splitter::new(bytes, dialect);
         let stride = (line_breaks(bytes) as usize + 1).min(rows_max.max(1));
         while splitter.position() < bytes.len() {
             let mut spans = vec![Span::NULL; stride * (count + 1)];
@@ -177,9 +201,8 @@ impl Using {
                         }
                     };
                     faults.extend(read.err().map(|error| Fault { record: row, field: None, error }));
-                    lines.push((number, record.span));
+                    lines.push(record.span);
                 }
-                number = number.saturating_add(1 + if dialect.quoted { line_breaks(line) } else { 0 });
             }
             let mut all = Cow::Borrowed(bytes);
             if dialect.quoted {
@@ -189,7 +212,8 @@ impl Using {
                     *span = Span::new(start, all.len());
                 }
             }
-            let mut split = Split { bytes: all, spans, stride, lines, faults };
+            let (first, numbers) = (records.first, OnceCell::new());
+            let mut split = Split { bytes: all, spans, stride, lines, first, numbers, faults };
             self.refine(&mut split);
             if !split.lines.is_empty() {
                 each(split)?;
@@ -204,7 +228,7 @@ impl Using {
 
     /// A record as the file has it.
     pub(super) fn text(&self, split: &Split, record: usize) -> String {
-        let text = String::from_utf8_lossy(split.lines[record].1.of(&split.bytes).unwrap_or_default());
+        let text = String::from_utf8_lossy(split.lines[record].of(&split.bytes).unwrap_or_default());
         self.long_delimiter().map_or_else(|| text.to_string(), |long| text.replace('\0', long))
     }
 
@@ -249,7 +273,7 @@ impl Using {
     }
 
     /// Applies TRIM and NULLIF, and refuses values that are longer than their fields.
-    fn refine(&self, Split { bytes, spans, stride, lines, faults }: &mut Split) {
+    fn refine(&self, Split { bytes, spans, stride, lines, faults, .. }: &mut Split) {
         let (trimmed, is_quoted) =
             self.format.delimited.as_ref().map_or(([None; 2], false), |it| (it.trimmed, it.is_quoted));
         for (position, (field, spans)) in self.fields.iter().zip(spans.chunks_mut(*stride)).enumerate() {

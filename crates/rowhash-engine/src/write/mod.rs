@@ -39,6 +39,7 @@ mod order;
 pub mod pages;
 mod partition;
 pub mod reference;
+pub mod repeats;
 pub mod requests;
 mod run;
 mod shelf;

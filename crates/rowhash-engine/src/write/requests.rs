@@ -2,7 +2,7 @@
 
 use super::courier::{Release, Sent};
 use super::few::Fetch;
-use super::{deal, edit, few, held, pages, reference, stage, whole};
+use super::{deal, edit, few, held, pages, reference, repeats, stage, whole};
 use crate::look_up::Probe;
 use crate::transaction::space::{Tell, Weigh};
 
@@ -20,11 +20,12 @@ type Expel = Sent<edit::Expel>;
 type Doom = Sent<edit::Doom>;
 type Discard = Sent<edit::Discard>;
 type Seek = Sent<reference::Seek>;
+type Repeats = Sent<repeats::Repeats>;
 type Clear = Sent<whole::Clear>;
 type DropBands = Sent<whole::DropBands>;
 type Measure = Sent<whole::Measure>;
 
 crate::remote::requests!(Write:
     Fetch, Insert, Stage, Adopt, Pin, Page, Read, Delete, Erase, Rewrite, Doom, Discard, Seek, Clear, Measure,
-    DropBands, Latest, Release, Tell, Weigh, Expel, Probe,
+    DropBands, Latest, Release, Tell, Weigh, Expel, Probe, Repeats,
 );

@@ -11,4 +11,5 @@ mod queries;
 mod scripts;
 mod skew;
 pub mod support;
+mod utilities;
 mod writes;

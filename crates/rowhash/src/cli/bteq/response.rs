@@ -174,6 +174,7 @@ impl<'a> Response<'a> {
                 None if end > start && !is_quiet => {
                     log.line("");
                     io::copy(&mut lines, log).map_err(unwritable)?;
+                    log.line("");
                 }
                 None => {}
             }

@@ -75,7 +75,10 @@ impl Script {
                 format!("there is no {end} within {} MiB", REQUEST_BYTES_MAX >> 20),
             ));
         }
-        let unfinished = || Error::new(Code::Syntax, format!("the script ends before this has its {end}"));
+        let unfinished = || {
+            Error::new(Code::Syntax, format!("the script ends before this has its {end}"))
+                .hint("Add it, or close a quote or comment that hides it.")
+        };
         let line = self.next_line()?.ok_or_else(unfinished)?;
         command.extend(["\n", &line]);
         Ok(command.len() - line.len())

@@ -76,6 +76,26 @@ fn a_repeat_ends_where_the_script_says() {
 }
 
 #[test]
+fn a_long_repeat_stops_and_rolls_back_at_its_first_failure() {
+    let both = Both::new();
+    let record = |k| format!("{},{}\n", if k == 600 { 5 } else { k }, if k == 800 { 13 } else { 1 });
+    both.write("in.txt", (0..1000).map(record).collect::<String>()).rows(TABLE);
+    for (before, repeat, after, status, totals) in [
+        (".SET REPEATSTOP ON", ".REPEAT *", "", 8, "600,0,599\n"),
+        ("BT;", ".REPEAT 500", "ET;", 0, "500,0,499\n"),
+        ("BT;", ".REPEAT 500", "ROLLBACK;", 8, "0,,\n"),
+        ("BT;", ".REPEAT *", "", 8, "398,601,999\n"),
+        ("BT;", ".REPEAT * PACK 7", "", 8, "391,602,999\n"),
+    ] {
+        insert(&both, before, repeat, after).exited(status);
+        assert_eq!(both.rows("SELECT COUNT(*), MIN(k), MAX(k) FROM t"), totals, "{before} {repeat}");
+    }
+    // A secondary index refuses rows that no search of the primary index finds.
+    both.rows("DELETE t; CREATE UNIQUE INDEX (v) ON t");
+    insert(&both, ".QUIET ON", ".REPEAT *", "").exited(8).logged("Accepted : 1,  Rejected : 999");
+}
+
+#[test]
 fn any_request_can_use_records() {
     let both = Both::new();
     both.write("in.txt", "k|v\n1|1\n2|2\n1|5\n1|7\n").rows(TABLE);
@@ -100,7 +120,7 @@ fn a_file_imports_however_it_was_saved() {
     let script = format!(
         "DELETE t;\n.IMPORT VARTEXT ';' QUOTE OPTIONAL FILE=in.txt SKIP 1\n.REPEAT *\n{USING} INSERT t (:k, :v);"
     );
-    for saved in savings("k;v\n1;é\n\n2;\"a;\"\"b\"\n\"3\";\"\";\n") {
+    for saved in savings("k;v\n1;é\n\n  \n2;\"a;\"\"b\"\n\"3\";\"\";\n") {
         both.write("in.txt", saved).bteq(&script).exited(0);
         assert_eq!(both.rows("SELECT * FROM t ORDER BY k"), "1,é\n2,\"a;\"\"b\"\n3,\n");
     }
