@@ -6,16 +6,25 @@ use rowhash_engine::Session;
 use crate::support::{AMPLE_MEMORY, database, first_seed, query, setting};
 
 const TABLES: &str = "
-    CREATE MULTISET TABLE a (k INTEGER, g INTEGER, t VARCHAR(3), n DECIMAL(5,1), f FLOAT) PRIMARY INDEX (k);
+    CREATE MULTISET TABLE a (k INTEGER, g INTEGER, t VARCHAR(3), n DECIMAL(5,1), f FLOAT) @;
     CREATE MULTISET TABLE b (k INTEGER, g INTEGER, t VARCHAR(3), n DECIMAL(5,1), f FLOAT) PRIMARY INDEX (k);
     CREATE TABLE c (k INTEGER, g INTEGER, t VARCHAR(3), n DECIMAL(5,1), f FLOAT) UNIQUE PRIMARY INDEX (k);
     CREATE TABLE d (d INTEGER); INSERT INTO d VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8);
     CREATE TABLE seq AS (SELECT x.d * 81 + y.d * 9 + z.d + 1 AS i FROM d x, d y, d z) WITH DATA";
 
+/// Each seed has one of them for table `a`.
+const DESIGNS: [&str; 5] = [
+    "PRIMARY INDEX (k)",
+    "PRIMARY INDEX (k) PARTITION BY RANGE_N(g BETWEEN 0 AND 8 EACH 2, UNKNOWN) INDEX (g)",
+    "NO PRIMARY INDEX",
+    "PRIMARY INDEX (t, g)",
+    "PRIMARY AMP (k) PARTITION BY COLUMN",
+];
+
 /// A select list, the rest of the SELECT, and how the index is stored.
 const INDEXES: [[&str; 3]; 16] = [
     ["g, t, n, ROWID", "FROM a", "PRIMARY INDEX (g) ORDER BY VALUES (n) INDEX (t)"],
-    ["t, n * 2 AS twice", "FROM a WHERE g > 3", ""],
+    ["t, n * 2 AS twice", "FROM a WHERE g > 3", "PRIMARY AMP (t) PARTITION BY COLUMN"],
     ["n, t, ROWID AS r", "FROM b", "NO PRIMARY INDEX PARTITION BY COLUMN"],
     [
         "g, k",
@@ -104,7 +113,8 @@ fn every_kind_follows_random_changes_and_no_answer_differs() {
         let (mut random, amps) = (Rng::with_seed(seed), [3, 1][seed as usize % 2]);
         let (indexed, plain) = (database(amps, AMPLE_MEMORY), database(2, AMPLE_MEMORY));
         let mut sessions = [indexed.session(), plain.session()];
-        sessions.iter_mut().for_each(|session| _ = session.execute(TABLES).unwrap());
+        let tables = TABLES.replace('@', DESIGNS[seed as usize % DESIGNS.len()]);
+        sessions.iter_mut().for_each(|session| _ = session.execute(&tables).unwrap());
         for (number, [items, rest, storage]) in INDEXES.iter().enumerate() {
             let create = format!("CREATE JOIN INDEX ji{number} AS SELECT {items} {rest} {storage}");
             sessions[0].execute(&create).unwrap_or_else(|error| panic!("{create}: {error}"));
