@@ -119,12 +119,8 @@ impl Constraints {
         if !columns.iter().map(layout).eq(layouts) || columns.iter().any(|c| c.len() != columns[0].len()) {
             return Err(self.misfit());
         }
-        self.check_nulls(columns.iter().enumerate())?;
-        if table.band_column().is_some() {
-            let keys = self.band_keys(&columns)?;
-            columns.push(keys);
-        }
-        self.check(columns.iter().enumerate())?;
+        let keys = self.check_whole(&columns)?;
+        columns.extend(keys);
         if let Some(Vector { values: Values::Int(given, _), .. }) = given {
             return Ok(Chunk { hashes: simd::map(&given, |hash| hash as u32), columns });
         }
@@ -141,9 +137,18 @@ impl Constraints {
 
     /// Whether whole rows would be admitted.
     pub fn try_rows(&self, columns: &[Vector]) -> Result<()> {
+        self.check_whole(columns).map(drop)
+    }
+
+    /// Gives any band keys. A view's condition comes last, since it may use PARTITION.
+    fn check_whole(&self, columns: &[Vector]) -> Result<Option<Vector>> {
+        let (own, of_view) =
+            self.checks.split_at(self.checks.partition_point(|check| check.code == Code::CheckViolated));
         self.check_nulls(columns.iter().enumerate())?;
-        self.table.band_column().map(|_| self.band_keys(columns)).transpose()?;
-        self.check(columns.iter().enumerate())
+        self.check(own, columns.iter().enumerate())?;
+        let keys = self.table.band_column().map(|_| self.band_keys(columns)).transpose()?;
+        self.check(of_view, columns.iter().chain(&keys).enumerate())?;
+        Ok(keys)
     }
 
     /// Checks stored rows as `updates` leave them.
@@ -157,7 +162,7 @@ impl Constraints {
             let stored = segment.read(page, &others)?;
             let given = columns.iter().copied().zip(parts.as_ref().unwrap_or(values));
             self.check_nulls(given.clone())?;
-            self.check(given.chain(others.iter().copied().zip(&stored)))
+            self.check(&self.checks, given.chain(others.iter().copied().zip(&stored)))
         })
     }
 
@@ -180,12 +185,16 @@ impl Constraints {
     }
 
     /// Checks rows by the `given` columns: at least one, and all that the conditions use.
-    fn check<'a>(&self, given: impl Iterator<Item = (usize, &'a Vector)> + Clone) -> Result<()> {
-        if self.checks.is_empty() {
+    fn check<'a>(
+        &self,
+        checks: &[Check],
+        given: impl Iterator<Item = (usize, &'a Vector)> + Clone,
+    ) -> Result<()> {
+        if checks.is_empty() {
             return Ok(());
         }
         let mut batch = batch(given);
-        for check in self.checks.iter() {
+        for check in checks {
             if let Some(row) = check.first_false(&mut batch)? {
                 let message = format!("a row of table \"{}\" would break {}", self.table.name, check.name);
                 return Err(Error::new(check.code, message).at_row(row));
