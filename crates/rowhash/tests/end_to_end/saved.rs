@@ -100,6 +100,8 @@ fn numbers_are_read_by_the_mark_that_the_file_shows() {
         ("1\u{a0}234,5", "\u{2212}20,25"),
         ("1,234.5", "(20.25)"),
         ("1'234.50", " -20.25 "),
+        ("1.234,50 €", "-20,25\u{a0}€"),
+        ("$1,234.50", "($20.25)"),
     ] {
         gives_the_clean_table("a.csv", with_prices(first, second), &[]);
     }
@@ -108,6 +110,32 @@ fn numbers_are_read_by_the_mark_that_the_file_shows() {
     sandbox.write("a.tsv", ["a\tb\n", &"1.234\t7\n".repeat(100_000), "1.234\t2,5\n"].concat());
     sandbox.load(&["a.tsv"]).succeeded().said("a decimal comma in \"a\", \"b\"").said("100001 rows");
     assert_eq!(sandbox.sql("SELECT MIN(a) AS a, MIN(b) AS b FROM t"), "a,b\n1234.000,2.500\n");
+}
+
+#[test]
+fn amounts_in_two_currencies_are_not_numbers_of_one_column() {
+    assert!(
+        gives_the_clean_table("a.csv", with_prices("£1234.50", "-£20.25"), &[])[1].contains("amounts in £")
+    );
+    let mixed = with_prices("$1234.50", "€20.25");
+    Sandbox::with_table(TABLE)
+        .write("a.csv", &mixed)
+        .load(&["a.csv"])
+        .failed("amounts in $ and € in \"price\"");
+    Sandbox::new().write("a.csv", mixed).load(&["a.csv"]).succeeded().said("\"price\" VARCHAR");
+}
+
+#[test]
+fn a_file_of_two_columns_is_not_taken_for_one_nor_split_at_its_decimal_commas() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "Sales 2024\nid;n\n1;2,5\n").load(&["a.csv"]).succeeded().said("has a title");
+    sandbox.write("a.csv", "2;3,5\n3;4,5\n").load(&["a.csv"]).succeeded().said("by position");
+    assert_eq!(sandbox.sql(ALL), "id,n\n1,2.5\n2,3.5\n3,4.5\n");
+    Sandbox::new()
+        .write("a.csv", "name\nDoe, Jo\nRoe, Al\n")
+        .load(&["a.csv"])
+        .said("one column")
+        .said("2 rows");
 }
 
 #[test]

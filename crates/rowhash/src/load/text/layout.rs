@@ -119,6 +119,17 @@ impl Layout {
                 source.name
             ));
         }
+        let is_divided =
+            |row: &Row| row.fields[0].contains([',', ';', '|', '\t']) && !is_number_or_date(&row.fields[0]);
+        if names.len() == 1
+            && table.is_none()
+            && told.is_none()
+            && !body.is_empty()
+            && body.iter().all(is_divided)
+        {
+            let hint = "If its first line is a title, add --skip 1.";
+            notes.push(format!("{} has one column, since its header has no delimiter. {hint}", source.name));
+        }
         if !has_header && options.header.is_none() {
             notes.push(format!("{} has no header, so its columns went in by position.", source.name));
         }
@@ -263,7 +274,7 @@ impl Reading {
 }
 
 /// How many rows stand above the header. They have few fields, and are parted from it by an empty row, or padded to
-/// its width as a spreadsheet would, or are single fields above three or more.
+/// its width as a spreadsheet would, or are single fields above three columns or above numbers or dates.
 fn title_rows(rows: &[Row]) -> usize {
     let count = |width: usize| rows.iter().filter(|row| row.fields.len() == width).count();
     let Some(width) = rows.iter().map(|row| row.fields.len()).max_by_key(|&width| (count(width), width))
@@ -274,10 +285,14 @@ fn title_rows(rows: &[Row]) -> usize {
     let Some(header) = rows.iter().position(|row| row.filled > (full / 2).max(2).min(full - 1)) else {
         return 0;
     };
+    let has_values =
+        rows[header + 1..].iter().any(|row| row.fields.iter().any(|field| is_number_or_date(field)));
     let is_title = |(at, row): (usize, &Row)| {
         let is_padded =
             row.fields.len() == width && 2 * row.filled <= full && !(width == 2 && row.fields[0].is_empty());
-        rows[at + 1..=header].iter().any(|row| row.follows_blank) || is_padded || row.filled == 1 && full > 2
+        rows[at + 1..=header].iter().any(|row| row.follows_blank)
+            || is_padded
+            || row.filled == 1 && (full > 2 || has_values)
     };
     let is_named =
         !rows[header].fields.iter().any(|field| is_number_or_date(field)) || rows[header].follows_blank;
@@ -287,7 +302,10 @@ fn title_rows(rows: &[Row]) -> usize {
 /// The reading that names the table's columns, or else the one under which most rows agree. The first wins a tie.
 fn choose(mut readings: Vec<Reading>, table: Option<&TableDef>) -> Result<Reading> {
     let merit = |reading: &Reading| {
-        let fits = table.is_some_and(|table| table.columns.len() == reading.width());
+        let values = || {
+            reading.rows.iter().take(1).flat_map(|row| &row.fields).filter(|it| is_number_or_date(it)).count()
+        };
+        let fits = table.filter(|table| table.columns.len() == reading.width()).map(|_| values());
         (reading.names_the_table, reading.width() > 1, reading.agreeing(), fits)
     };
     readings.sort_by_cached_key(|reading| Reverse(merit(reading)));

@@ -316,7 +316,11 @@ impl<'a> TextFile<'a> {
         });
         let counted = [
             (skipped_rows, "empty rows, which were skipped", ""),
-            (null_rows, "rows that are NULL in every column", ""),
+            (
+                null_rows,
+                "rows that are NULL in every column",
+                if self.keeps_empty_rows { " --empty-rows skip leaves out empty ones." } else { "" },
+            ),
             (
                 unguarded,
                 "formulas guarded by an apostrophe, which was taken off",

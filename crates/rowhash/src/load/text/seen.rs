@@ -217,7 +217,9 @@ impl Seen {
     /// What the column holds if it is read so. `trusts_grouping` says that the file is known to write 1.234.567.
     pub fn found(&self, spelling: Spelling, trusts_grouping: bool) -> Found {
         let (numbers, shape) = self.numbers[usize::from(spelling.mark == Some(DecimalMark::Comma))];
-        let is_plausible = !shape.is_code && (!shape.is_dressed || shape.decimals > 0 || trusts_grouping);
+        let is_plausible = !shape.is_code
+            && shape.currencies.count_ones() < 2
+            && (!shape.is_dressed || shape.decimals > 0 || trusts_grouping);
         let kind = match self.filled {
             0 => None,
             all if all == self.truths => Some(Kind::Truth),

@@ -10,6 +10,7 @@ use rowhash_core::{Code, ColumnDef, DataType, Error, Result};
 use rowhash_expr::input::quoted;
 
 use super::seen::{Found, Kind, MARKS, ORDERS, Seen};
+use super::spelling::numbers::{CURRENCIES, Shape};
 use super::spelling::{self, CENTURY_HINT, DECIMAL_HINT, ORDER_HINT, Spelling};
 use crate::load::{DateOrder, DecimalMark};
 
@@ -55,8 +56,7 @@ fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
 
 impl Column<'_> {
     fn has_numbers(&self) -> bool {
-        let is_all =
-            |&(count, shape): &(u64, spelling::numbers::Shape)| count == self.seen.filled && !shape.is_code;
+        let is_all = |&(count, shape): &(u64, Shape)| count == self.seen.filled && !shape.is_code;
         self.target.map_or_else(|| self.seen.numbers.iter().any(is_all), |it| it.data_type.is_numeric())
     }
 
@@ -133,12 +133,36 @@ impl Judge<'_> {
                     applied.for_each(|((_, names), _)| names.push(quoted(column.name.as_bytes())));
                 }
             }
+            self.mention_currency(column, found, notes)?;
             verdicts.push(Verdict { spelling, found });
         }
-        let file = self.origin.rsplit_once(", ").unwrap_or_default().0;
+        let file = self.file();
         let shown = readings.iter().filter(|(_, names)| !names.is_empty());
         notes.extend(shown.map(|(reading, names)| format!("{file} has {reading} in {}.", names.join(", "))));
         Ok(verdicts)
+    }
+
+    fn mention_currency(&self, column: &Column, found: Found, notes: &mut Vec<String>) -> Result<()> {
+        let bits = column.seen.numbers[0].1.currencies | column.seen.numbers[1].1.currencies;
+        let signs = CURRENCIES.iter().enumerate().filter(|&(bit, _)| bits >> bit & 1 == 1);
+        let signs = Vec::from_iter(signs.map(|(_, sign)| sign.to_string()));
+        let start = format!("{} has amounts in {} in \"{}\"", self.file(), signs.join(" and "), column.name);
+        match signs.len()
+            * usize::from(column.target.map_or(found.kind == Some(Kind::Number), |_| column.has_numbers()))
+        {
+            0 => {}
+            1 => notes.push(format!("{start}, which are stored without that sign.")),
+            _ => {
+                return Err(
+                    Error::new(Code::BadCharacterInColumn, start).hint("Load it into a column of text.")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&self) -> &str {
+        self.origin.rsplit_once(", ").unwrap_or_default().0
     }
 
     fn mark(&self, column: &Column, file_mark: Option<DecimalMark>) -> Result<Option<DecimalMark>> {

@@ -200,7 +200,8 @@ impl<'a> Rest<'a> {
         let sixtieths = |digits: &str| digits.parse().ok().filter(|&it: &u32| digits.len() == 2 && it < 60);
         let hour = self.digits();
         let minute = self.skip(&[':']).then(|| sixtieths(self.digits()))??;
-        let second = self.skip(&[':']).then(|| sixtieths(self.digits())).unwrap_or(Some(60))?;
+        // 60 stands for no seconds.
+        let second = if self.skip(&[':']) { sixtieths(self.digits())? } else { 60 };
         let fraction = if second < 60 && self.skip(&['.', ',']) { self.digits() } else { "" };
         let mut is_bare = second == 60 || hour.len() < 2;
         let mut hour = hour.parse().ok().filter(|&it: &u32| hour.len() <= 2 && it < 24)?;

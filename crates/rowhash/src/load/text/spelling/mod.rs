@@ -84,7 +84,13 @@ impl Spelling {
                 doubt();
                 refuse(format!("{} has a comma, which may or may not be its decimal mark", shown()))
             }
-            mark if numbers::rewrite(text, mark.unwrap_or(DecimalMark::Point), out).is_some() => Ok(true),
+            mark if let Some(shape) = numbers::rewrite(text, mark.unwrap_or(DecimalMark::Point), out) => {
+                // Only a survey shows that the column has no other currency.
+                if shape.currencies != 0 {
+                    doubt();
+                }
+                Ok(true)
+            }
             Some(DecimalMark::Comma) if text.contains(['.', ',']) => {
                 refuse(format!("{} is not a number with a decimal comma", shown()))
             }

@@ -1,6 +1,8 @@
-//! Numbers with either decimal mark, with their thousands grouped, or with an accountant's minus.
+//! Numbers with either decimal mark, with their thousands grouped, with a currency's sign or an accountant's minus.
 
 use crate::load::DecimalMark;
+
+pub const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 
 /// What a number's text shows besides its value. For a column, the most that any of its values shows.
 #[derive(Clone, Copy, Default)]
@@ -12,6 +14,8 @@ pub struct Shape {
     pub is_code: bool,
     /// Unless its column has decimals, it is more likely something else, as `(212)` and `10.100.200.255` are.
     pub is_dressed: bool,
+    /// A bit for each of [`CURRENCIES`].
+    pub currencies: u8,
 }
 
 impl Shape {
@@ -22,6 +26,7 @@ impl Shape {
         self.has_exponent |= other.has_exponent;
         self.is_code |= other.is_code;
         self.is_dressed |= other.is_dressed;
+        self.currencies |= other.currencies;
     }
 }
 
@@ -29,12 +34,13 @@ impl Shape {
 pub fn rewrite(text: &str, mark: DecimalMark, out: &mut Vec<u8>) -> Option<Shape> {
     let (point, other) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
     let mut shape = Shape::default();
+    let text = without_currency(text, &mut shape);
     let accountants = text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).or(text.strip_suffix('-'));
     let negated = text.strip_prefix(['-', '\u{2212}']).or(accountants);
     shape.is_dressed = accountants.is_some();
     let signed = negated.unwrap_or_else(|| text.strip_prefix('+').unwrap_or(text));
-    let bare = signed.strip_prefix('$').unwrap_or(signed);
-    shape.is_code = text.starts_with('+') || bare.len() < signed.len();
+    let bare = without_currency(signed, &mut shape);
+    shape.is_code = text.starts_with('+');
 
     let (mantissa, exponent) = bare.split_once(['e', 'E']).map_or((bare, None), |(a, b)| (a, Some(b)));
     let (whole, fraction) = mantissa.split_once(point).unwrap_or((mantissa, ""));
@@ -67,4 +73,17 @@ pub fn rewrite(text: &str, mark: DecimalMark, out: &mut Vec<u8>) -> Option<Shape
         out.extend_from_slice(digits.as_bytes());
     }
     Some(shape)
+}
+
+/// Takes one sign off either end, unless the number has had one.
+fn without_currency<'a>(text: &'a str, shape: &mut Shape) -> &'a str {
+    let stripped =
+        |(bit, sign): (usize, char)| Some((bit, text.strip_prefix(sign).or(text.strip_suffix(sign))?));
+    match CURRENCIES.into_iter().enumerate().find_map(stripped).filter(|_| shape.currencies == 0) {
+        Some((bit, rest)) => {
+            shape.currencies = 1 << bit;
+            rest.trim()
+        }
+        None => text,
+    }
 }
