@@ -60,6 +60,7 @@ pub fn alter(
     rows: Source,
 ) -> Result<Activity> {
     transaction.lock_definition(old)?;
+    old.notes.require_usable(&old.name)?;
     require_unshared(transaction, old)?;
     strays.saved_in().map_or(Ok(()), |table| transaction.lock_table(table, LockMode::Write))?;
     for disposal in strays.before(old, transaction.session().exact) {

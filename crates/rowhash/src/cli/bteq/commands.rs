@@ -3,6 +3,7 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rowhash::utility::RecordFormat;
@@ -134,7 +135,7 @@ impl Bteq<'_> {
                 let [what, value] = [(); 2].map(|()| words.next().text.to_uppercase());
                 return Err(lacking(format_args!("the BTEQ command .SET SESSION {what:.30} {value:.30}")));
             }
-            _ if self.style.set(name, words)? => {}
+            _ if Rc::make_mut(&mut self.style).set(name, words)? => {}
             _ => return Err(lacking(format_args!("the BTEQ command .{name:.30}"))),
         }
         Ok(())

@@ -14,6 +14,7 @@ mod status;
 mod style;
 
 use std::io::Write;
+use std::rc::Rc;
 
 use rowhash::{Code, Error, Utility};
 
@@ -63,7 +64,7 @@ struct Bteq<'a> {
     session: Option<Box<dyn Utility>>,
     logs_on_itself: bool,
     status: Status,
-    style: Style,
+    style: Rc<Style>,
     import: Option<Import>,
     export: Option<Export>,
     repeat: Option<Repeat>,
@@ -88,7 +89,7 @@ pub fn run(arguments: &Runner, site: Site) -> u8 {
         session: None,
         logs_on_itself: commands::logs_on_itself(site),
         status: Status::new(),
-        style: Style::default(),
+        style: Rc::default(),
         import: None,
         export: None,
         repeat: None,

@@ -1,6 +1,7 @@
 //! Lays out one result as lines, a chunk of rows at a time.
 
 use std::io::{self, Write};
+use std::rc::Rc;
 use std::time::SystemTime;
 
 use rowhash::{ResultSet, Vector};
@@ -15,8 +16,8 @@ use crate::cli::output::visible;
 /// A line after a fold starts this much further in than the one before.
 const FOLD_INDENT: usize = 2;
 
-pub struct Report<'a> {
-    style: &'a Style,
+pub struct Report {
+    style: Rc<Style>,
     columns: Vec<Column>,
     /// Those that are shown.
     shown: Vec<usize>,
@@ -79,9 +80,9 @@ pub fn unwritable(cause: io::Error) -> Error {
     Error::new(Code::Io, format!("cannot write the report: {cause}"))
 }
 
-impl<'a> Report<'a> {
+impl Report {
     pub fn new(
-        style: &'a Style,
+        style: &Rc<Style>,
         result: &ResultSet,
         request: &str,
         rows_max: u64,
@@ -114,7 +115,7 @@ impl<'a> Report<'a> {
             remembers: style.has_pages || (0..columns.len()).any(|at| watched.iter().any(|it| it.has(at))),
             last: vec![None; columns.len()],
             rows_max: rows_max.min(style.rows_max),
-            style,
+            style: style.clone(),
             columns,
             shown,
             escapes,
@@ -152,7 +153,7 @@ impl<'a> Report<'a> {
     }
 
     fn row(&mut self, values: &[Option<&str>], out: &mut dyn Write) -> io::Result<()> {
-        let style = self.style;
+        let style = self.style.clone();
         let mut has_changed = Vec::<bool>::new();
         if self.remembers {
             has_changed.extend(values.iter().zip(&self.last).map(|(new, old)| *new != old.as_deref()));
@@ -192,7 +193,7 @@ impl<'a> Report<'a> {
         text: impl Fn(usize) -> &'t str,
         out: &mut dyn Write,
     ) -> io::Result<bool> {
-        let (style, mut indent, mut is_cut) = (self.style, self.margin, false);
+        let (style, mut indent, mut is_cut) = (self.style.clone(), self.margin, false);
         let side_title = |column: &Column| column.titles.join(" ");
         let is_list = style.has_side_titles && self.shown.iter().all(|&at| style.folded.has(at));
         let side_widths =
@@ -226,7 +227,7 @@ impl<'a> Report<'a> {
     }
 
     fn start_page(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        let style = self.style;
+        let style = self.style.clone();
         (self.page, self.lines_on_page) = (self.page + 1, 0);
         if style.has_pages && !self.heading.is_empty() {
             self.banner(&self.heading.clone(), out)?;
@@ -249,7 +250,7 @@ impl<'a> Report<'a> {
             return Ok(());
         }
         self.end_line(out)?;
-        self.banner(&self.style.footing, out)
+        self.banner(&self.style.clone().footing, out)
     }
 
     /// A heading or footing: `//` breaks its lines, and `||` divides one into a left, a centre and a right.

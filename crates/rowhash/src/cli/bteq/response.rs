@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
+use std::rc::Rc;
 
 use rowhash::{Activity, Error, Piece, Result, Value};
 use rowhash_sql::{split, without_passwords};
@@ -14,7 +15,7 @@ use super::report::{Report, unwritable};
 use super::status::Status;
 use super::style::Style;
 use crate::cli::output::visible;
-use crate::cli::utility::Log;
+use crate::cli::utility::{Log, Words};
 
 /// Beyond this a report waits in a temporary file.
 const MEMORY_BYTES: usize = 1 << 20;
@@ -28,21 +29,22 @@ pub struct Export {
 }
 
 pub struct Response<'a> {
-    style: &'a Style,
+    /// An ECHO changes it for the results that follow.
+    style: Rc<Style>,
     request: &'a str,
     /// Of each statement.
     openings: Vec<[String; 2]>,
     rows_max: u64,
     escapes: bool,
     spool: BufWriter<SpooledTempFile>,
-    current: Option<Current<'a>>,
+    current: Option<Current>,
     parts: Vec<Part>,
     /// What ECHO statements gave.
     echoes: Vec<String>,
 }
 
-enum Current<'a> {
-    Report(Box<Report<'a>>),
+enum Current {
+    Report(Box<Report>),
     /// The lines of EXPLAIN or SHOW, which no setting cuts, or ECHO's. It has their count.
     Lines {
         rows: u64,
@@ -57,14 +59,15 @@ struct Part {
     rows: u64,
     columns: usize,
     is_cut: bool,
+    is_echo: bool,
     /// Of its lines in the spool.
     end: u64,
 }
 
 impl<'a> Response<'a> {
-    pub fn new(style: &'a Style, request: &'a str, export: Option<&Export>, log: &Log) -> Self {
+    pub fn new(style: &Rc<Style>, request: &'a str, export: Option<&Export>, log: &Log) -> Self {
         Self {
-            style,
+            style: style.clone(),
             request,
             openings: split(request).statements.iter().map(|it| messages::opening(it.text)).collect(),
             rows_max: export.map_or(u64::MAX, |export| export.rows_max),
@@ -101,11 +104,11 @@ impl<'a> Response<'a> {
                     false => {
                         let request = without_passwords(self.request);
                         Current::Report(
-                            Report::new(self.style, &result, &request, self.rows_max, self.escapes)?.into(),
+                            Report::new(&self.style, &result, &request, self.rows_max, self.escapes)?.into(),
                         )
                     }
                 });
-                self.parts.push(Part { columns: result.columns.len(), ..Part::default() });
+                self.parts.push(Part { columns: result.columns.len(), is_echo, ..Part::default() });
             }
             Piece::Rows(chunk) => match &mut self.current {
                 Some(Current::Report(report)) => report.add(&chunk, &mut self.spool)?,
@@ -115,6 +118,11 @@ impl<'a> Response<'a> {
                         let text = String::from_utf8_lossy(&text);
                         *rows += 1;
                         if *is_echo && text.trim_start().starts_with('.') {
+                            // What is wrong with it is told when it is run for good.
+                            let mut words = Words::new(&text);
+                            _ = words.eat(".") && words.eat("SET");
+                            let name = words.next().text.to_uppercase();
+                            _ = Rc::make_mut(&mut self.style).set(&name, &mut words);
                             self.echoes.push(text.into());
                             continue;
                         }
@@ -155,10 +163,11 @@ impl<'a> Response<'a> {
         self.spool.rewind().map_err(unwritable)?;
         let mut start = 0;
         for at in 0..self.parts.len() {
-            let (opening, &Part { activity, rows, columns, is_cut, end }) =
+            let (opening, &Part { activity, rows, columns, is_cut, is_echo, end }) =
                 (self.opening(at), &self.parts[at]);
             let message = match activity {
                 Some(activity) => messages::done(activity, &opening),
+                None if is_echo => "Echo accepted.".into(),
                 None if opening[0] == "CALL" && at == 0 => messages::done(Activity::NoEffect, &opening),
                 None => messages::found(&opening[0], rows, columns),
             };

@@ -8,6 +8,7 @@ use crate::cli::utility::{Words, lacking};
 
 const COLUMNS_MAX: u64 = 2048;
 
+#[derive(Clone)]
 pub struct Style {
     pub width: usize,
     pub separator: String,
@@ -34,7 +35,7 @@ pub struct Style {
 }
 
 /// Those for which a setting is on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Columns {
     are_all: bool,
     others: BTreeMap<usize, bool>,

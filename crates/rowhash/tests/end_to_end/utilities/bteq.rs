@@ -171,6 +171,11 @@ fn reports_follow_format_title_and_the_settings() {
         ),
         ("", "SELECT * FROM r WHERE n = 0;", ""),
         (
+            "CREATE MACRO m AS (ECHO '.SET NULL \"-\"'; SELECT d FROM r WHERE n = 2; ECHO '.DEFAULTS';);",
+            "EXEC m;\nSELECT d (TITLE '') FROM r WHERE n = 2;",
+            "       d\n--------\n       -\n       ?\n",
+        ),
+        (
             ".FORMAT ON\n.WIDTH 20\n.PAGELENGTH 8\n.HEADING '&1||Stock'\n.FOOTING 'p&PAGE'",
             "SELECT g FROM r ORDER BY g;",
             "a      Stock\n\n         g\n         --\n         a\n         a\n\n       p    1\n\

@@ -63,7 +63,9 @@ fn a_paused_job_locks_its_table_until_a_later_script_ends_it() {
     let both = Both::new();
     both.write("a", "1|1\n2|x\n").write("b", "1|1\n1|2\n3|3\n");
     both.fastload(&(afresh(&format!("{TABLE} UNIQUE PRIMARY INDEX (k)")) + &load("a") + "LOGOFF;")).exited(4);
-    for request in ["SELECT * FROM t;", "INSERT t (1, 1);", "DELETE t;", "SELECT * FROM e2;"] {
+    for request in
+        ["SELECT * FROM t;", "INSERT t (1, 1);", "DELETE t;", "ALTER TABLE t ADD c INT;", "SELECT * FROM e2;"]
+    {
         both.bteq(&format!("{request}\n.QUIT ERRORCODE")).exited(2652 % 256);
     }
     both.fastload("BEGIN LOADING t ERRORFILES e2, e1;").exited(12).said("2635");
