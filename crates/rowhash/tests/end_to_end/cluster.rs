@@ -2,6 +2,7 @@
 
 mod backup;
 mod commits;
+mod designs;
 mod faults;
 mod maps;
 mod membership;

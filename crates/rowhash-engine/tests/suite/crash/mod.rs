@@ -4,6 +4,7 @@ mod backup;
 mod bank;
 mod concurrency;
 mod damage;
+mod designs;
 mod disk;
 mod failures;
 mod keys;
