@@ -110,6 +110,8 @@ pub enum Function {
     /// Arguments: the text and what to find in it.
     Index,
     Abs,
+    /// Bytes that are equal only for text, bytes or FLOATs that are the same in every bit. It has no name in SQL.
+    Spelling,
     /// The first argument keeps its type, and is converted only to be compared with the second.
     NullIf,
     Scalar(Scalar),

@@ -98,6 +98,7 @@ impl Expr {
                 Function::HashRow
                 | Function::Upper
                 | Function::Lower
+                | Function::Spelling
                 | Function::CharacterLength
                 | Function::Index => true,
                 Function::Concat => {

@@ -37,6 +37,7 @@ pub fn call(function: &Function, operands: Operands, types: &[DataType], to: Dat
         Function::Trim(side) => text::trim(operands, *side),
         Function::Upper => text::upper(operands),
         Function::Lower => text::lower(operands),
+        Function::Spelling => spelling(operands),
         Function::CharacterLength => text::length(operands),
         Function::Index => text::index(operands, types[0].collation().with(types[1].collation())),
 
@@ -45,6 +46,18 @@ pub fn call(function: &Function, operands: Operands, types: &[DataType], to: Dat
             unreachable!("{function:?} has a node of its own")
         }
     }
+}
+
+/// Bytes compare without their trailing zeros, so each value ends with another byte.
+fn spelling(operands: Operands) -> Result<Vector> {
+    let floats = matches!(operands.values(0), Values::Float(_)).then(|| operands.floats(0));
+    let texts = floats.is_none().then(|| operands.texts(0));
+    operands.make_text(|row, out| {
+        floats.iter().for_each(|floats| out.extend(floats(row).to_le_bytes()));
+        texts.iter().for_each(|texts| out.extend_from_slice(texts(row)));
+        out.push(1);
+        Ok(())
+    })
 }
 
 /// The arguments of an operation that gives NULL for any NULL argument.

@@ -100,21 +100,16 @@ pub fn require_none_on(table: &TableDef) -> Result<()> {
         .hint(format!("Use DROP {} INDEX first.", kind.to_uppercase())))
 }
 
-/// What tells equal values apart that differ in case, in trailing blanks or zeros, or in their time zone.
-fn spelling(value: &Expr) -> Vec<Expr> {
-    if value.data_type.layout() != Layout::Text || value.data_type == DataType::Number {
-        return Vec::new();
-    }
+/// What tells equal values apart that differ in case, in trailing blanks or zeros, in time zone or in the sign of 0.
+fn spelling(value: &Expr) -> Option<Expr> {
+    let has_several = matches!(value.data_type.layout(), Layout::Text | Layout::Float);
     let bytes = DataType::VarByte { length: DataType::LENGTH_MAX };
-    let parts = vec![value.clone(), Expr::literal(Value::Text(Vec::new()), bytes)];
-    let length = matches!(value.data_type, DataType::VarChar { .. } | DataType::VarByte { .. })
-        .then(|| Expr::new(Op::Call(Function::CharacterLength), vec![value.clone()], DataType::Integer));
-    [Expr::new(Op::Call(Function::Concat), parts, bytes)].into_iter().chain(length).collect()
+    has_several.then(|| Expr::new(Op::Call(Function::Spelling), vec![value.clone()], bytes))
 }
 
 /// Groups the rows that are the same to the byte in all of `keys`.
 fn group_exactly(rows: Plan, mut keys: Vec<ColumnId>, totals: Vec<Aggregate>, columns: &mut Columns) -> Plan {
-    let spellings = Vec::from_iter(keys.iter().flat_map(|&key| spelling(&columns.expr(key))));
+    let spellings = Vec::from_iter(keys.iter().filter_map(|&key| spelling(&columns.expr(key))));
     let spellings =
         Vec::from_iter(spellings.into_iter().map(|it| (columns.add("spelling", it.data_type), it)));
     keys.extend(spellings.iter().map(|(id, _)| *id));
