@@ -36,6 +36,14 @@ fn every_table_of_the_scripts_can_be_made_again() {
                 _ = session.execute(&sql);
             }
         }
+        // A table can be dropped only when its join indexes have gone.
+        let indexes = "SELECT CASE TableKind WHEN 'I' THEN 'JOIN' ELSE 'HASH' END || ' INDEX ' || DatabaseName \
+            || '.' || TableName FROM DBC.TablesV WHERE TableKind IN ('I', 'N')";
+        for index in query(&mut session, indexes) {
+            let text = query(&mut session, &format!("SHOW {index}")).concat();
+            let again = format!("DROP {index}; {text}; DROP {index}");
+            session.execute(&again).unwrap_or_else(|error| panic!("{again}\n{error}"));
+        }
         let names = "SELECT '\"' || DatabaseName || '\".\"' || OREPLACE(TableName, '\"', '\"\"') || '\"' \
             FROM DBC.TablesV t WHERE TableKind IN ('T', 'O') AND NOT EXISTS (SELECT * FROM DBC.All_RI_ChildrenV \
             WHERE ParentDB = t.DatabaseName AND ParentTable = t.TableName \
