@@ -22,6 +22,9 @@ struct Parts {
     row: Option<usize>,
     /// The line and column in the request.
     position: Option<(u32, u32)>,
+    /// It is set on the session's node, and so need not travel.
+    #[serde(skip)]
+    shows_paths: bool,
 }
 
 impl Error {
@@ -33,6 +36,7 @@ impl Error {
             hint: None,
             row: None,
             position: None,
+            shows_paths: false,
         }))
     }
 
@@ -87,6 +91,17 @@ impl Error {
     pub fn at_row(mut self, row: usize) -> Self {
         self.0.row = Some(row);
         self
+    }
+
+    /// Lets a server pass on the paths in it, to a client that may name the server's files.
+    #[must_use]
+    pub fn showing_paths(mut self) -> Self {
+        self.0.shows_paths = true;
+        self
+    }
+
+    pub fn shows_paths(&self) -> bool {
+        self.0.shows_paths
     }
 
     pub fn code(&self) -> Code {

@@ -38,10 +38,11 @@ pub fn backup(database: &Database, path: &Path, watch: &Arc<Watch>) -> Result<()
         pieces: Vec::new(),
     };
     let mut tables: Vec<_> = snapshot.tables.values().map(|table| saved(&table.def)).collect();
-    // An AMP that is down is reported before any work is done.
-    tables.iter().try_for_each(|table| holders(&transaction, &table.def).map(drop))?;
     // A restore fills join indexes anew, since rows then have other IDs.
-    for (number, table) in tables.iter_mut().enumerate().filter(|(_, it)| it.def.derivation.is_none()) {
+    let read = Vec::from_iter(tables.iter_mut().enumerate().filter(|(_, it)| it.def.derivation.is_none()));
+    // An AMP that is down is reported before any work is done.
+    read.iter().try_for_each(|(_, table)| holders(&transaction, &table.def).map(drop))?;
+    for (number, table) in read {
         table.pieces = save_rows(&transaction, moment, &table.def, &mut folder, number)?;
     }
     folder.finish(&Manifest { entries: snapshot.entries().collect(), tables })

@@ -15,6 +15,7 @@ pub fn quoted(text: &str) -> String {
 /// What a client may be told. An error that can name the server's files is logged instead.
 pub fn for_client(error: &Error) -> Error {
     let what = match error.code() {
+        _ if error.shows_paths() => return error.clone(),
         Code::Io => "the server cannot read or write one of its files",
         Code::Damaged => "one of the server's files is missing or damaged",
         _ => return error.clone(),

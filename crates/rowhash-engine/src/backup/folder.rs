@@ -233,5 +233,14 @@ fn rows_path(folder: &Path, table: usize) -> PathBuf {
 
 /// Errors then say where a server looked.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
+    // Taken as relative paths, these would put a backup where nobody expects it.
+    if path.to_string_lossy().contains("://") {
+        return Err(Error::new(Code::BadInput, "a backup's folder cannot be a URL")
+            .hint("Name a folder on the machine of the session's node, and copy it to or from there."));
+    }
+    if path.starts_with("~") {
+        return Err(Error::new(Code::BadInput, "~ does not stand for a home directory in a backup's folder")
+            .hint("Write the path in full."));
+    }
     std::path::absolute(path).map_err(|cause| Error::io("find", path, &cause))
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use rowhash_core::rights::Id;
-use rowhash_core::{Code, NodeId, Result};
+use rowhash_core::{Code, Error, NodeId, Result};
 use rowhash_sql::ast::{self, NodeName, Position, System};
 
 use crate::mover::{self, Reconfiguration};
@@ -32,12 +32,12 @@ impl Session {
                 let wanted = reconfiguration(written, &database.store().topology())?;
                 mover::reconfigure(database, wanted, watch).map(|_| Activity::Reconfigured)
             }
-            System::Backup(folder) => {
-                backup::backup(database, folder.as_ref(), watch).map(|()| Activity::BackedUp)
-            }
-            System::Restore(folder) => {
-                backup::restore(database, folder.as_ref(), watch).map(|()| Activity::Restored)
-            }
+            System::Backup(folder) => backup::backup(database, folder.as_ref(), watch)
+                .map(|()| Activity::BackedUp)
+                .map_err(Error::showing_paths),
+            System::Restore(folder) => backup::restore(database, folder.as_ref(), watch)
+                .map(|()| Activity::Restored)
+                .map_err(Error::showing_paths),
         }?;
         // It has taken effect, and must not be run again with a later statement of an open request.
         self.commits += 1;

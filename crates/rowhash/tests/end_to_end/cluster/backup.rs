@@ -45,6 +45,11 @@ fn a_backup_beside_transfers_is_whole_and_needs_no_node_that_has_a_fallback() {
     folders.into_iter().for_each(|finished| _ = finished.succeeded());
 
     cluster.sql(0, "CREATE TABLE unprotected, NO FALLBACK (a INTEGER)");
+    // A backup does not read a join index, and so does not miss this one.
+    cluster.sql(
+        0,
+        "CREATE JOIN INDEX by_code, NO FALLBACK AS SELECT code, balance FROM accounts PRIMARY INDEX (code)",
+    );
     cluster.kill(2);
     eventually("a refusal by name", || {
         let error = cluster.connect(1).execute("BACKUP TO 'it''s-3'").unwrap_err().to_string();
@@ -71,6 +76,17 @@ fn a_restore_fills_both_copies_and_check_compares_them_without_changing_a_byte()
 
     let mut cluster = Cluster::start(&[2, 1, 1]);
     let folder = old.0.path().join("saved").display().to_string();
+    let refuse = |statement: &str, words: &str| {
+        cluster.sandbox.run(&[&cluster.url(1), "-c", statement]).failed(words);
+    };
+    refuse("BACKUP TO 's3://bucket/monday'", "cannot be a URL");
+    refuse("BACKUP TO '~/monday'", "home directory");
+    refuse("RESTORE FROM 'missing'", "/missing: No such file");
+    let rows = Path::new(&folder).join("table-1");
+    let whole = std::fs::read(&rows).unwrap();
+    std::fs::write(&rows, &whole[1..]).unwrap();
+    refuse(&format!("RESTORE FROM '{folder}'"), "saved/table-1 is damaged");
+    std::fs::write(&rows, whole).unwrap();
     cluster.sandbox.run(&["restore", &cluster.url(1), &folder]).succeeded();
     cluster.sandbox.run(&["restore", &cluster.url(2), &folder]).failed("needs an empty database");
     cluster.sql(0, "DELETE accounts WHERE code = -5; UPDATE accounts SET balance = balance + 1");
