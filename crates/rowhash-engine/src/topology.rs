@@ -187,16 +187,27 @@ impl Topology {
             );
         }
         copies.acting().filter(|copy| copy.id == copies.primary.id || table.has_fallback()).ok_or_else(|| {
-            let (node, amp) = (copies.primary.node, amp.0);
-            let why = if table.has_fallback() {
-                "it has no fallback copy in service"
-            } else {
-                "the table has NO FALLBACK"
+            let (node, why) = match table.has_fallback() {
+                true => (self.freshest(copies).node, "it has no other copy in service"),
+                false => (copies.primary.node, "the table has NO FALLBACK"),
             };
-            let place = format!("AMP {amp} on {node} ({})", self.nodes[&node].address);
-            Error::new(Code::AmpDown, format!("table \"{name}\" needs {place}, which is down, and {why}"))
-                .hint("Start that node. DBC.AMPsV shows the state of each AMP.")
+            let (state, hint) = match self.nodes[&node].is_up {
+                true => ("catching up", "Try again later. DBC.ReconfigStatusV shows the progress."),
+                false => ("down", "Start that node. DBC.AMPsV shows the state of each AMP."),
+            };
+            let place = format!("AMP {} on {}", amp.0, self.describe(node));
+            Error::new(Code::AmpDown, format!("table \"{name}\" needs {place}, which is {state}, and {why}"))
+                .hint(hint)
         })
+    }
+
+    /// Of copies that are all out of service, the one to wait for.
+    fn freshest<'a>(&self, copies: &'a Copies) -> &'a AmpCopy {
+        let rank = |copy: &&AmpCopy| match &copy.standing {
+            Standing::Behind(missed) => (missed.len(), self.nodes[&copy.node].is_up),
+            _ => (usize::MAX, true),
+        };
+        copies.iter().min_by_key(rank).unwrap_or(&copies.primary)
     }
 
     /// Notes a commit, which the copies that are out of service miss.
@@ -254,7 +265,10 @@ impl Topology {
             }
             let mut own = self.layout.amps.iter().filter(|copies| copies.iter().any(|copy| copy.node == old));
             if own.any(|copies| copies.acting().is_none()) {
-                return refuse("one of its AMPs has no other copy in service");
+                let hint = "Start it from its own directory. If that is lost, drop the tables that the other \
+                    copy has missed changes to, or restore a backup.";
+                return refuse("one of its AMPs has no other copy in service")
+                    .map_err(|error: Error| error.hint(hint));
             }
             self.lost.extend(self.stranded(&|copy| copy.node == old, unprotected));
             self.copies_mut(old).for_each(|copy| (copy.node, copy.standing) = (id, Standing::New));

@@ -13,7 +13,7 @@ use super::{Epoch, Image, Record, Store, read, write};
 use crate::link::Patience;
 use crate::lock;
 use crate::remote::{decode, encode};
-use crate::topology::Change;
+use crate::topology::{Change, Topology};
 
 impl Store {
     /// Has every node apply an action, and returns when this one has. In a cluster it may yet be applied after
@@ -100,8 +100,22 @@ impl Store {
                 }
             }
         }
-        topology.into_iter().for_each(|topology| state.adopt(topology));
+        if let Some(topology) = topology {
+            self.report_losses(&state.topology, &topology);
+            state.adopt(topology);
+        }
         Ok(state.sequence)
+    }
+
+    /// Otherwise nobody would learn of a lost table before using it.
+    fn report_losses(&self, before: &Topology, after: &Topology) {
+        for id in after.lost.difference(&before.lost).filter(|_| self.is_started()) {
+            if let Some(table) = self.snapshot().tables.get(id) {
+                let (database, name) = (&table.def.database, &table.def.name);
+                let name = format!("{database}.{name}");
+                tracing::warn!("table {name:?} is lost: it has NO FALLBACK, and a node has gone for good");
+            }
+        }
     }
 
     /// Makes a commit visible. A copy that is not open yet asks about it when it opens.

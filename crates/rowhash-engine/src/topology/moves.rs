@@ -168,10 +168,7 @@ impl Topology {
         }
         if let Some((amp, copies)) = self.layout.amps.iter().enumerate().find(|(_, it)| it.acting().is_none())
         {
-            let missed = |copy: &&AmpCopy| {
-                if let Standing::Behind(missed) = &copy.standing { missed.len() } else { usize::MAX }
-            };
-            let node = copies.iter().min_by_key(missed).unwrap_or(&copies.primary).node;
+            let node = self.freshest(copies).node;
             let message =
                 format!("{} is down, and has the only current copy of AMP {amp}", self.describe(node));
             return Err(
@@ -180,7 +177,8 @@ impl Topology {
         }
         if let Some((id, _)) = staying.iter().find(|(_, node)| !node.is_up) {
             return Err(Error::new(Code::AmpDown, format!("{} is down", self.describe(**id)))
-                .hint(format!("Start it, or drop it with ALTER SYSTEM RECONFIGURE WITHOUT NODE {}.", id.0)));
+                .hint(format!("Start it, or drop it with ALTER SYSTEM RECONFIGURE WITHOUT NODE {}, which loses any NO FALLBACK \
+                table on its AMPs.", id.0)));
         }
         Ok(staying.into_iter().map(|(id, node)| (*id, node.amps)).collect())
     }

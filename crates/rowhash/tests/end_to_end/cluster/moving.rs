@@ -150,12 +150,48 @@ fn a_reconfiguration_outlasts_its_leader_and_a_dead_node_can_be_dropped() {
 
     cluster.kill(1);
     await_down(&cluster, 3);
-    assert_eq!(cluster.connect(3).execute("ALTER SYSTEM RECONFIGURE").unwrap_err().number(), 9921);
+    let refusal = cluster.connect(3).execute("ALTER SYSTEM RECONFIGURE").unwrap_err();
+    assert!(refusal.number() == 9921 && refusal.to_string().contains("loses any NO FALLBACK"), "{refusal}");
     cluster.sql(3, "ALTER SYSTEM RECONFIGURE WITHOUT NODE 2");
+    eventually("a warning", || cluster.log(3).contains("table \"DBC.n\" is lost").then_some(()));
+    assert!(!cluster.log(3).contains("\"DBC.t\" is lost"));
     assert_eq!(cluster.sql(3, "SELECT COUNT(*), SUM(v) FROM t"), total);
     assert_eq!(number(&cluster, 3, "SELECT COUNT(*) FROM DBC.NodesV"), 3);
     assert_eq!(cluster.connect(3).execute("SELECT COUNT(*) FROM n").unwrap_err().number(), 9921);
     check(cluster, &[0, 2, 3]);
+}
+
+#[test]
+fn an_amp_that_is_out_of_service_names_the_node_to_wait_for() {
+    let mut cluster = Cluster::start(&[2, 2, 2]);
+    cluster.sql(0, "CREATE TABLE t (k INTEGER); CREATE TABLE n, NO FALLBACK (k INTEGER)");
+    cluster.stop(2);
+    await_down(&cluster, 0);
+    cluster.sql(
+        0,
+        "INSERT INTO t SELECT day_of_calendar FROM Sys_Calendar.CALENDAR WHERE day_of_calendar <= 200",
+    );
+    // An open transaction keeps the third node from catching up.
+    let (mut holder, mut reader) = (cluster.connect(0), cluster.connect(0));
+    holder.execute("BT; SELECT * FROM t WHERE k = 1").unwrap();
+    cluster.restart(2);
+    let refusal = reader.execute("SELECT COUNT(*) FROM n").unwrap_err().to_string();
+    assert!(refusal.contains("on node 3") && refusal.contains("which is catching up"), "{refusal}");
+
+    // Now only the second has the current rows of an AMP whose primary copy is on the third.
+    cluster.stop(1);
+    let stuck = "FROM DBC.AMPsV WHERE NodeNo = 3 AND ActingCopy IS NULL";
+    await_one(&cluster, 0, &format!("SELECT COUNT(*) {stuck}"));
+    let amp = number(&cluster, 0, &format!("SELECT AMPNo {stuck}"));
+    let keys = "SELECT day_of_calendar k FROM Sys_Calendar.CALENDAR";
+    let key = number(&cluster, 0, &format!("SELECT MIN(k) FROM ({keys}) d WHERE {AMP} = {amp}"));
+    let refusal = reader.execute(&format!("SELECT * FROM t WHERE k = {key}")).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("AMP {amp} on node 2")), "{refusal}");
+
+    // If that node is lost for good, the way out is to give up what the other copy has missed.
+    cluster.sql(0, "DROP TABLE t");
+    await_one(&cluster, 0, "SELECT COUNT(*) + 1 FROM DBC.AMPsV WHERE ActingCopy IS NULL");
+    cluster.sql(0, "ALTER SYSTEM RECONFIGURE WITHOUT NODE 2");
 }
 
 #[test]
