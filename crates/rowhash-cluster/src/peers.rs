@@ -15,7 +15,7 @@ mod tls;
 use std::collections::HashMap;
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rowhash_core::{Code, Error, Result};
@@ -28,6 +28,7 @@ use tokio_rustls::TlsConnector;
 use self::line::Line;
 pub use self::stream::Stream;
 use self::tls::Keys;
+use crate::lock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For each peer. Each holds a thread there.
@@ -56,8 +57,10 @@ pub struct Peers {
 impl Peers {
     /// Binds the port. Nothing is answered until [`Self::serve`].
     pub fn bind(listen: SocketAddr, secret: &str) -> Result<Arc<Self>> {
-        let refused =
-            |cause| Error::new(Code::Io, format!("cannot listen for other nodes on {listen}: {cause}"));
+        let refused = |cause| {
+            Error::new(Code::Io, format!("cannot listen for other nodes on {listen}: {cause}"))
+                .hint("Name another address or port with --cluster.")
+        };
         let listener = TcpListener::bind(listen).map_err(refused)?;
         listener.set_nonblocking(true).map_err(refused)?;
         Ok(Arc::new(Self {
@@ -158,14 +161,15 @@ fn failure(address: &str, cause: io::Error) -> Error {
     if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
         return own.clone();
     }
-    if let Some(rustls::Error::InvalidCertificate(_)) = cause.get_ref().and_then(|inner| inner.downcast_ref())
-    {
-        return Error::new(Code::BadLogon, format!("the node at {address} has another cluster secret"))
-            .hint("Give every node the same ROWHASH_CLUSTER_SECRET.");
-    }
-    Error::new(Code::NodeUnreachable, format!("the node at {address} cannot be reached: {cause}"))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let why = match cause.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            return Error::new(Code::BadLogon, format!("the node at {address} has another cluster secret"))
+                .hint("Give every node the same ROWHASH_CLUSTER_SECRET.");
+        }
+        Some(rustls::Error::InvalidMessage(_)) => {
+            "that is not a node's --cluster port, but perhaps its --listen port".into()
+        }
+        _ => cause.to_string(),
+    };
+    Error::new(Code::NodeUnreachable, format!("the node at {address} cannot be reached: {why}"))
 }

@@ -2,6 +2,7 @@
 
 use rowhash_core::{NodeId, Result};
 
+pub use crate::remote::{decode, encode, unreadable};
 use crate::spread::{Gathered, Itinerary};
 
 /// Called several times a second during a wait, which its error ends.

@@ -214,7 +214,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(unreadable)
 }
 
-fn unreadable(cause: postcard::Error) -> Error {
+pub fn unreadable(cause: postcard::Error) -> Error {
     Error::new(Code::Protocol, format!("another node's message cannot be read: {cause}"))
 }
 

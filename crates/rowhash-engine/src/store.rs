@@ -271,7 +271,7 @@ impl Store {
             _ => return Ok(()),
         };
         Err(Error::new(Code::BadInput, format!("the database {shown} exists, and {difference}")).hint(
-            "That is chosen when a database is created. Leave the option out, or name a new directory.",
+            "The option is for a new directory, so leave it out. ALTER SYSTEM RECONFIGURE changes the AMPs.",
         ))
     }
 

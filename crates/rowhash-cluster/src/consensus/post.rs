@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use rowhash_core::{Code, Error, NodeId, Result};
 use rowhash_engine::Replica;
-use rowhash_engine::link::Patience;
+use rowhash_engine::link::{Patience, unreadable};
+pub use rowhash_engine::link::{decode, encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -164,18 +165,6 @@ pub fn within(limit: Duration) -> impl Fn() -> Result<()> + Sync + Send {
         true => Ok(()),
         false => Err(Error::new(Code::NodeUnreachable, format!("no answer came within {limit:?}"))),
     }
-}
-
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("a message has no value that postcard lacks")
-}
-
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(unreadable)
-}
-
-fn unreadable(cause: postcard::Error) -> Error {
-    Error::new(Code::Protocol, format!("another node's message cannot be read: {cause}"))
 }
 
 fn unknown(node: NodeId) -> Error {

@@ -227,7 +227,9 @@ fn is_url(text: &str) -> bool {
 
 /// Takes out of an error any argument that could hold a password.
 fn discreet(mut error: clap::Error) -> clap::Error {
-    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+    // Beside a bad value, the argument is a flag as the help shows it, such as `--join <HOST:PORT>`.
+    let argument = error.get(ContextKind::InvalidValue).is_none().then_some(ContextKind::InvalidArg);
+    for kind in argument.into_iter().chain([ContextKind::InvalidValue, ContextKind::InvalidSubcommand]) {
         if matches!(error.get(kind), Some(ContextValue::String(text)) if is_url(text)) {
             error.insert(kind, ContextValue::String("URL".into()));
             error.remove(ContextKind::Suggested);

@@ -154,6 +154,12 @@ fn a_node_that_does_not_belong_is_refused() {
     std::fs::remove_file(path.join("node-3/raft")).unwrap();
     refuse(3, &[], None, "its file raft is missing");
 
+    let url = cluster.url(0);
+    let for_clients = url.split(['@', '?']).nth(1).unwrap();
+    Stray::start(&cluster, 2, cluster.command(2).args(["--join", for_clients]))
+        .await_words(&cluster, "not a node's --cluster port");
+
+    cluster.sandbox.run(&["serve", "db", "--join", "127.0.0.1"]).said("for '--join <HOST:PORT>'");
     assert_eq!(cluster.sandbox.run(&["serve", "db", "--join", &member]).status, Some(2));
     assert!(!cluster.log(0).contains("has joined"));
 }
