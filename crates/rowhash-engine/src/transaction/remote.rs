@@ -50,7 +50,12 @@ impl Transaction {
         if table.lifetime != Lifetime::Permanent {
             return Ok(None);
         }
-        Ok(Some(self.epoch.topology.serving(table, amp)?.node).filter(|&node| node != self.epoch.node))
+        let copy = self.epoch.topology.serving(table, amp).map_err(|error| {
+            // A node can come up within an epoch, which changes the reason.
+            let now = Some(self.store().topology()).filter(|now| now.epoch == self.epoch.topology.epoch);
+            now.and_then(|now| now.serving(table, amp).err()).unwrap_or(error)
+        })?;
+        Ok(Some(copy.node).filter(|&node| node != self.epoch.node))
     }
 
     /// Has the node told when the transaction ends.
