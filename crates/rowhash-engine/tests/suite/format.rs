@@ -35,6 +35,20 @@ const SHOP: &str = "
     CREATE USER ann AS PERM = 0, PASSWORD = secret, DEFAULT DATABASE = shop, DEFAULT ROLE = ALL;
     GRANT guides TO ann;
     GRANT EXECUTE ON shop.find TO ann";
+/// Each physical design, with the ids of `kinds` that are multiples of 3.
+const DESIGNS: &str = "
+    CREATE DATABASE yard AS PERM = 10000000;
+    CREATE MULTISET TABLE yard.heap (id INTEGER, born DATE) NO PRIMARY INDEX INDEX (born) ORDER BY VALUES;
+    CREATE MULTISET TABLE yard.pile (id INTEGER, born DATE) PRIMARY AMP INDEX (id) PARTITION BY COLUMN;
+    CREATE MULTISET TABLE yard.shelf (id INTEGER, born DATE) PRIMARY INDEX (id)
+        PARTITION BY RANGE_N(id BETWEEN 0 AND 1199 EACH 100);
+    CREATE JOIN INDEX yard.daily AS SELECT born, SUM(id) AS total FROM yard.shelf GROUP BY born;
+    CREATE HASH INDEX yard.by_day (born) ON yard.shelf BY (born) ORDER BY HASH (born);
+    INSERT yard.heap SELECT id, born FROM kinds WHERE id MOD 3 = 0;
+    INSERT yard.pile SELECT * FROM yard.heap;
+    INSERT yard.shelf SELECT * FROM yard.heap;
+    COLLECT STATISTICS COLUMN (born) ON yard.shelf;
+    CREATE PROCEDURE yard.twice (INOUT n INTEGER) BEGIN SET n = 2 * n; END";
 /// The values after the code, as they are written and as they print.
 const VISIT: [(&str, &str); 10] = [
     ("7", "7"),
@@ -115,7 +129,7 @@ fn a_database_of_format_version_1_opens_with_all_its_rows_and_rules() {
 
     let fresh = crate::support::database(2, AMPLE_MEMORY);
     fresh.session().execute(TABLES).unwrap();
-    assert_eq!(database.tables().len(), 5);
+    assert_eq!(database.tables().iter().filter(|table| table.database != "yard").count(), 5);
     for name in ["kinds", "tallies"] {
         let (stored, made) = (database.table(name).unwrap(), fresh.table(name).unwrap());
         assert_eq!(TableDef { notes: made.notes.clone(), ..TableDef::clone(&stored) }, *made);
@@ -155,6 +169,25 @@ fn a_database_of_format_version_1_keeps_its_objects_indexes_and_identities() {
 }
 
 #[test]
+fn a_database_of_format_version_1_keeps_its_physical_designs_and_procedures() {
+    let directory = tempfile::tempdir().unwrap();
+    copy(&fixture(), directory.path());
+    let database = Database::open(directory.path(), &Options::default()).unwrap();
+    let mut session = database.session();
+    let ids = Vec::from_iter(KINDS.filter(|id| id % 3 == 0 && id % 100 != 1));
+    let total = [format!("{}|{}", ids.len() + 1, ids.iter().sum::<i32>() + 1)];
+    for table in ["yard.heap", "yard.pile", "yard.shelf"] {
+        let request = format!("INSERT {table} (1, DATE '2000-01-01'); SELECT COUNT(*), SUM(id) FROM {table}");
+        assert_eq!(query(&mut session, &request), total, "{table}");
+    }
+    assert_eq!(query(&mut session, "SELECT MIN(id) FROM yard.shelf WHERE PARTITION = 2"), ["102"]);
+    assert_eq!(query(&mut session, "SELECT ColumnName FROM DBC.StatsV WHERE StatsId > 0"), ["born"]);
+    assert_eq!(query(&mut session, "CALL yard.twice(21)"), ["42"]);
+    assert_eq!(session.execute("DROP TABLE yard.shelf").unwrap_err().number(), 5467);
+    assert!(database.check().unwrap().faults.is_empty());
+}
+
+#[test]
 fn a_database_of_format_version_1_keeps_its_users_and_their_rights() {
     let directory = tempfile::tempdir().unwrap();
     copy(&fixture(), directory.path());
@@ -179,6 +212,7 @@ fn write_the_fixture() {
     execute("UPDATE kinds SET small = small * 2");
     execute("DELETE FROM kinds WHERE id MOD 100 = 1");
     execute(SHOP);
+    DESIGNS.split(";\n").for_each(execute);
     let visit = |code| {
         execute(&format!(
             "INSERT shop.visit VALUES (NULL, '{code}', {})",
