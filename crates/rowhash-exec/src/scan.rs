@@ -143,8 +143,13 @@ impl Scan {
             if rows.is_empty() {
                 break;
             }
-            let kept = test.select(store.column(test.column), &rows)?;
+            let column = store.column(test.column);
             test.seen += rows.len() as f64;
+            if test.passes_all(column)? {
+                test.passed += rows.len() as f64;
+                continue;
+            }
+            let kept = test.select(column, &rows)?;
             test.passed += kept.len() as f64;
             if kept.len() < rows.len() {
                 rows = Rows::List(kept);
@@ -172,6 +177,12 @@ impl Test {
         matches!(self.kind, TestKind::Keys(..))
             && self.seen > TRIAL_ROWS
             && self.passed > USELESS_PASS * self.seen
+    }
+
+    /// As a range does that covers a whole partition.
+    fn passes_all(&self, column: &dyn Source) -> Result<bool> {
+        let TestKind::Int(IntTest::Between(wanted)) = &self.kind else { return Ok(false) };
+        Ok(column.bounds_of_all()?.is_some_and(|all| wanted.min <= all.min && all.max <= wanted.max))
     }
 
     fn select(&mut self, column: &dyn Source, rows: &Rows) -> Result<Vec<u32>> {

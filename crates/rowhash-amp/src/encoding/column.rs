@@ -148,6 +148,13 @@ impl Column {
         }
     }
 
+    pub fn bounds_of_all(&self) -> Option<Bounds> {
+        match &self.values {
+            Encoded::Int(ints) if !self.has_nulls() => Some(ints.bounds()),
+            _ => None,
+        }
+    }
+
     pub fn blocks(&self) -> Option<&Blocks> {
         self.blocks.as_ref()
     }

@@ -34,6 +34,10 @@ impl Source for StoredColumn {
         Ok(self.get()?.select(test, rows))
     }
 
+    fn bounds_of_all(&self) -> Result<Option<Bounds>> {
+        Ok(self.get()?.bounds_of_all())
+    }
+
     fn prefetch(&self, row: u32) {
         self.column.get().inspect(|column| column.prefetch(row));
     }

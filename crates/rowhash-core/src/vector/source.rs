@@ -161,6 +161,11 @@ pub trait Source: Sync {
         Ok(test.select(&self.read(rows)?, rows))
     }
 
+    /// Bounds on the integers of a column that has no NULL, if they are known without reading it.
+    fn bounds_of_all(&self) -> Result<Option<Bounds>> {
+        Ok(None)
+    }
+
     /// Starts fetching a row that will soon be read, so that several columns' cache misses overlap.
     fn prefetch(&self, _row: u32) {}
 
