@@ -7,5 +7,6 @@ mod cli;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::run()
+    // On the main thread's own stack, every request would map a larger one.
+    stacker::grow(rowhash::Database::STACK_BYTES, cli::run)
 }

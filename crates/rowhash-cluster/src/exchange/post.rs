@@ -3,7 +3,7 @@
 //! Invariant: the share is stopped and let go as soon as the query fails or ends, however long the library
 //! keeps the query's plans and streams.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -61,11 +61,10 @@ impl Station {
     }
 
     pub fn tokens(&self, tasks: usize) -> datafusion::error::Result<Arc<[u64]>> {
-        let mut known = lock(&self.tokens);
-        if !known.contains_key(&tasks) {
-            known.insert(tasks, tokens::find(tasks)?);
-        }
-        Ok(known[&tasks].clone())
+        Ok(match lock(&self.tokens).entry(tasks) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(tokens::find(tasks)?).clone(),
+        })
     }
 }
 

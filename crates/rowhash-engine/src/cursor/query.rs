@@ -37,7 +37,6 @@ pub enum Venue {
     Several(Box<Tour>),
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
 enum Source {
     Answer(Answer),
     Relay(Box<Relay>),

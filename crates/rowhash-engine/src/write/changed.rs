@@ -91,7 +91,7 @@ impl<'a> RowSet<'a> {
                     transaction.context.watch.interrupt.check()?;
                     work(segment.read(rows, columns)?)
                 };
-                transaction.on_workers(|| parts.par_iter().try_for_each(&read))
+                transaction.on_workers(|| parts.par_iter().try_for_each(read))
             }
             Self::Stored(pages) if pages.len() > 0 => {
                 pages.transaction().on_workers(|| pages.for_each(columns, &work))

@@ -60,7 +60,10 @@ pub fn covers(
     pairings(&own, &query).into_iter().filter_map(restate).collect()
 }
 
-fn scanned(leaf: &Plan) -> Option<(&Arc<TableDef>, &[(ColumnId, usize)])> {
+/// A table, and each column that is read with its position there.
+type Scanned<'a> = (&'a Arc<TableDef>, &'a [(ColumnId, usize)]);
+
+fn scanned(leaf: &Plan) -> Option<Scanned<'_>> {
     match leaf {
         Plan::Scan { table, columns, .. } if columns.iter().all(|it| it.1 != ROW_ADDRESS) => {
             Some((table, columns))

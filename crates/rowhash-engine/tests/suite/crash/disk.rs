@@ -279,7 +279,10 @@ impl Disk for MemoryDisk {
         if !self.list(path)?.is_empty() {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
-        self.name(|image| Ok(image.rename(vec![(path.into(), None)])))
+        self.name(|image| {
+            image.rename(vec![(path.into(), None)]);
+            Ok(())
+        })
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
