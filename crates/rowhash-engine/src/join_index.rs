@@ -9,9 +9,10 @@ mod task;
 use std::sync::Arc;
 
 use rowhash_core::join_index::Dependent;
+use rowhash_core::rights::Rights;
 use rowhash_core::{Code, Error, LockMode, Result, TableDef};
 use rowhash_plan::join_index::{Upkeep, require_none_on};
-use rowhash_plan::{LockTarget, Locking, Modify, Object, Program};
+use rowhash_plan::{Access, LockTarget, Locking, Modify, Object, Program, Target};
 
 pub use self::follow::all_of;
 use crate::snapshot::{Snapshot, same};
@@ -44,6 +45,16 @@ fn upkeep(transaction: &Transaction, database: &str, name: &str) -> Result<Upkee
     let index = named(&catalog.snapshot, database, name)
         .ok_or_else(|| Error::new(Code::Damaged, format!("index \"{database}.{name}\" is missing")))?;
     transaction.database().plan(|| Upkeep::new(&index, &catalog))
+}
+
+/// How many rows an index's queries find is not for a user who could not read its tables.
+fn veil(transaction: &Transaction, upkeep: &Upkeep) {
+    let catalog = transaction.catalog();
+    let access = Access::of_session(&catalog);
+    let may_read = |table| access.has(Rights::SELECT, Target::Object(&Object::Table(table)));
+    if !access.is_exempt() && !upkeep.tables().into_iter().all(may_read) {
+        transaction.context.watch.veil();
+    }
 }
 
 /// `version` is that of the catalog that `index` was bound to.
@@ -102,6 +113,7 @@ pub fn follow_alteration(transaction: &Transaction, table: &TableDef, has_new_ro
 pub fn refill(transaction: &Transaction, database: &str, name: &str) -> Result<()> {
     until_current(|| {
         let upkeep = upkeep(transaction, database, name)?;
+        veil(transaction, &upkeep);
         let (modify, program) = transaction.database().plan(|| {
             let program = Upkeep::optimize(upkeep.contents(), &transaction.catalog())?;
             Ok((Modify::copy(upkeep.index.clone(), upkeep.contents()), program))

@@ -318,6 +318,9 @@ impl Narrator<'_> {
         match relation {
             Relation::OneRow => "a single constant row".into(),
             Relation::Values(listing, _) if listing.name.is_empty() => "a list of constant rows".into(),
+            Relation::Values(listing, _) if listing.database.is_empty() => {
+                "the changed rows or their partners".into()
+            }
             Relation::Values(listing, _) => format!("{}.{}", listing.database, listing.name),
             Relation::Table(access) => qualified(&access.table),
             Relation::Spool(spool) => format!("Spool {}", spool.0 + 1),

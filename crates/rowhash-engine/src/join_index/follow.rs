@@ -19,7 +19,7 @@ use rowhash_plan::Modify;
 use rowhash_plan::join_index::Upkeep;
 
 use super::task::{Pile, Task};
-use super::{refill, upkeep};
+use super::{refill, upkeep, veil};
 use crate::lock;
 use crate::statement::until_current;
 use crate::transaction::Transaction;
@@ -73,6 +73,7 @@ impl Index for JoinIndex {
             let kept =
                 lock(&self.plans).take().filter(|plans| plans.version == transaction.catalog_version());
             let mut plans = kept.map_or_else(|| self.plan(transaction), Ok)?;
+            veil(transaction, &plans.upkeep);
             let is_done = plans.follow(transaction, changed, is_few)?;
             *lock(&self.plans) = Some(plans);
             Ok(is_done)

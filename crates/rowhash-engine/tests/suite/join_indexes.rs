@@ -318,6 +318,36 @@ fn a_restore_fills_indexes_for_the_new_row_ids() {
 }
 
 #[test]
+fn an_index_tells_nothing_of_tables_that_the_user_may_not_read() {
+    let database = database(2, AMPLE_MEMORY);
+    let mut session = database.session();
+    let setup = "CREATE TABLE secret (k INTEGER, v INTEGER); INSERT INTO secret VALUES (1, 4242);
+        CREATE USER ann AS PASSWORD = 'a long secret' PERM = 1e8; GRANT SELECT, INDEX ON secret TO ann";
+    session.execute(setup).unwrap();
+    let mut ann = database.session_of("ann", Default::default()).unwrap();
+    let own = "CREATE TABLE guess (k INTEGER);
+        CREATE JOIN INDEX ji AS SELECT v FROM guess JOIN DBC.secret ON guess.k = secret.k;
+        CREATE GLOBAL TEMPORARY TRACE TABLE steps (vproc BYTE(2), seq INTEGER, what VARCHAR(99)) ON COMMIT PRESERVE ROWS";
+    ann.execute(own).unwrap();
+    ann.execute("SET SESSION FUNCTION TRACE USING '' FOR TABLE steps").unwrap();
+    let traced = |ann: &mut Session| {
+        ann.execute("DELETE FROM steps").unwrap();
+        ann.execute("INSERT INTO guess VALUES (1)").unwrap();
+        query(ann, "SELECT COUNT(*) FROM steps WHERE what LIKE '%ann.ji%'")
+    };
+    assert_eq!(traced(&mut ann), ["1"]);
+    ann.execute("COLLECT STATISTICS COLUMN v ON ji").unwrap();
+    assert!(query(&mut ann, "SHOW STATISTICS VALUES ON ji").concat().contains("4242"));
+
+    ann.execute("DELETE FROM guess").unwrap();
+    session.execute("REVOKE SELECT ON secret FROM ann").unwrap();
+    assert_eq!(traced(&mut ann), ["0"]);
+    for request in ["SHOW STATISTICS VALUES ON ji", "COLLECT STATISTICS COLUMN (v / 2) AS half ON ji"] {
+        assert_eq!(ann.execute(request).unwrap_err().code(), Code::NoRight, "{request}");
+    }
+}
+
+#[test]
 fn making_an_index_takes_rights_on_its_tables_and_using_it_takes_none() {
     let (database, mut session) = with_totals();
     session

@@ -97,8 +97,12 @@ impl Binder<'_> {
         Ok(statistics::show(&table, &self.existing(of, &table)?, of, with_values))
     }
 
+    /// A join index has its tables' values, and goes on getting them after its owner has lost the right to them.
     fn require_whole_select(&self, table: &Arc<TableDef>, at: Position) -> Result<()> {
-        self.access.require(Rights::SELECT, Target::Object(&Object::Table(table.clone()))).at(at)
+        let sources = table.derivation.iter().flat_map(|derivation| &derivation.sources);
+        let bases = sources.filter_map(|source| self.catalog.object(Some(&source.database), &source.name));
+        let mut objects = [Object::Table(table.clone())].into_iter().chain(bases);
+        objects.try_for_each(|object| self.access.require(Rights::SELECT, Target::Object(&object)).at(at))
     }
 
     /// The table's statistics, less those that are not named, if any are. All that are named must exist.
