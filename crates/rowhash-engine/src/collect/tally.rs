@@ -8,6 +8,8 @@ use rowhash_core::{DataType, Value, Values, Vector};
 const FREQUENT_MAX: usize = 100;
 /// Longer values are counted but not kept, since every node has the catalog in memory.
 const VALUE_BYTES_MAX: usize = 256;
+/// A value with more rows than this in a sample says nothing of the values that the sample missed.
+const RARE_ROWS_MAX: u64 = 50;
 
 #[derive(Default)]
 pub struct Tally {
@@ -16,6 +18,15 @@ pub struct Tally {
     singles: u64,
     /// A group with no more rows than this cannot be among the commonest.
     floor: u64,
+    common: Common,
+}
+
+/// The groups that have more than [`RARE_ROWS_MAX`] rows.
+#[derive(Default)]
+struct Common {
+    rows: u64,
+    values: u64,
+    partly_null_values: u64,
 }
 
 impl Tally {
@@ -37,6 +48,11 @@ impl Tally {
             counts.rows += rows;
             counts.distinct += 1;
             self.singles += u64::from(rows == 1);
+            if rows > RARE_ROWS_MAX {
+                self.common.rows += rows;
+                self.common.values += 1;
+                self.common.partly_null_values += u64::from(0 < nulls && nulls < key.len());
+            }
             if nulls == 0 {
                 counts.mode = counts.mode.max(rows);
                 if rows > self.floor {
@@ -70,7 +86,7 @@ impl Tally {
 
     /// If the groups were of a sample, `table_rows` are those that it stands for.
     pub fn counts(self, table_rows: Option<u64>) -> Counts {
-        let Self { mut counts, singles, floor } = self;
+        let Self { mut counts, singles, floor, common } = self;
         let Counts { frequent, types, .. } = &mut counts;
         let text = |values: &[Value]| {
             Vec::from_iter(values.iter().zip(&*types).map(|(value, of)| value.literal(*of)))
@@ -83,14 +99,18 @@ impl Tally {
         if counts.rows == 0 {
             return Counts { types: counts.types, ..Counts::default() };
         }
-        // Haas and Stokes's first-order jackknife: the more values were seen just once, the more went unseen.
+        // Haas and Stokes's first-order jackknife: the more values were seen just once, the more went unseen. It
+        // takes all to be about as frequent, so the common ones are left out.
         let share = counts.rows as f64 / rows.max(counts.rows) as f64;
-        let values_per_seen = 1.0 / (1.0 - (1.0 - share) * singles as f64 / counts.rows as f64);
+        let values_per_seen =
+            1.0 / (1.0 - (1.0 - share) * singles as f64 / (counts.rows - common.rows).max(1) as f64);
         let scale = |count: &mut u64, by: f64| *count = (*count as f64 * by).round() as u64;
         let Counts {
             distinct, partly_null_values, nulls, all_nulls, mode, partly_null_mode, frequent, ..
         } = &mut counts;
-        [distinct, partly_null_values].into_iter().for_each(|count| scale(count, values_per_seen));
+        for (count, common) in [(distinct, common.values), (partly_null_values, common.partly_null_values)] {
+            *count = common + ((*count - common) as f64 * values_per_seen).round() as u64;
+        }
         let modes = [mode, partly_null_mode].into_iter().filter(|rows| **rows > 1);
         let sizes =
             [nulls, all_nulls].into_iter().chain(modes).chain(frequent.iter_mut().map(|(_, rows)| rows));

@@ -109,6 +109,16 @@ fn a_sample_stands_for_the_whole_table() {
 }
 
 #[test]
+fn a_heavy_value_does_not_hide_the_rare_ones_from_a_sample() {
+    let mut session = cars();
+    let collect = "UPDATE car SET dealer = CASE WHEN id <= 30000 THEN 0 WHEN id > 40000 THEN id END;
+        COLLECT STATISTICS USING SAMPLE 20 PERCENT COLUMN dealer ON car";
+    session.execute(collect).unwrap();
+    let near = "SELECT (UniqueValueCount + 2000) / 4000 * 4000 FROM DBC.StatsV WHERE StatsId > 0";
+    assert_eq!(query(&mut session, near), ["20000"]);
+}
+
+#[test]
 fn explain_says_what_each_estimate_rests_on() {
     let mut session = cars();
     session.execute("COLLECT STATISTICS COLUMN make ON car").unwrap();
