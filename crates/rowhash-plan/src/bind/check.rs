@@ -145,7 +145,11 @@ pub(super) fn rules(
             return Err(error.hint("Write a literal."));
         }
         Ok(Rule {
-            condition: condition.map_err(|error| error.within(name))?,
+            condition: condition.map_err(|mut error| {
+                // It would count from the start of the stored text, and not of the request.
+                error.take_position();
+                error.within(name)
+            })?,
             name: name.clone(),
             code: *code,
             needs_request: catalog.is_map_read.take() || reads_clock,
