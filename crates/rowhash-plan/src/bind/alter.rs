@@ -139,6 +139,15 @@ impl<'a> Binder<'a> {
                 .at
                 .error(Code::Syntax, format!("column {name} is in a key, and must be NOT NULL")));
         }
+        let orders_an_index =
+            draft.table.indexes.iter().any(|it| it.order == Some(IndexOrder::Values(position)));
+        if orders_an_index && !index::orders_by_value(new.data_type) {
+            let message = format!(
+                "column {name} orders an index by VALUES, and {} is too wide for that",
+                new.data_type
+            );
+            return Err(name.at.error(Code::BadOrderingColumn, message).hint("DROP INDEX first."));
+        }
         let is_stored_alike = match (old.data_type, new.data_type) {
             (DataType::VarChar { collation: a, .. }, DataType::VarChar { collation: b, .. }) => a == b,
             (a, b) => a == b,

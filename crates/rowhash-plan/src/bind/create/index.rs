@@ -209,13 +209,17 @@ fn check_not_null(key: &Key, table: &TableDef) -> Result<()> {
     Ok(())
 }
 
-pub fn order(written: &KeyOrder, columns: &[usize], key: &Key, table: &TableDef) -> Result<IndexOrder> {
-    let place = places(written.column.as_slice(), table)?.pop().unwrap_or(columns[0]);
-    let is_short = match table.columns[place].data_type {
+/// Whether ORDER BY VALUES takes a column of this type.
+pub fn orders_by_value(data_type: DataType) -> bool {
+    match data_type {
         DataType::Decimal { precision, .. } => precision <= 9,
         other => matches!(other, DataType::ByteInt | DataType::SmallInt | DataType::Integer | DataType::Date),
-    };
-    if !columns.contains(&place) || !written.by_hash && !is_short {
+    }
+}
+
+pub fn order(written: &KeyOrder, columns: &[usize], key: &Key, table: &TableDef) -> Result<IndexOrder> {
+    let place = places(written.column.as_slice(), table)?.pop().unwrap_or(columns[0]);
+    if !columns.contains(&place) || !written.by_hash && !orders_by_value(table.columns[place].data_type) {
         let message = "an index is ordered by one of its own columns, which for VALUES must be a date or a \
             number of at most four bytes";
         return Err(key.at.error(Code::BadOrderingColumn, message));
