@@ -56,7 +56,7 @@ impl<'a> Binder<'a> {
             ExprKind::NotDistinct(left, right) => self.not_distinct(left, right, at),
             ExprKind::RangeN(range_n) => self.range_n(range_n, at),
             ExprKind::CaseN { conditions, leftovers } => self.case_n(conditions, *leftovers),
-            ExprKind::Convert { operand, conversion } => self.convert(operand, conversion, at),
+            ExprKind::Convert { operand, conversion } => self.convert(operand, conversion, None, at),
             ExprKind::CallOrColumn { call, doubt } => self.call_or_column(call, doubt),
             ExprKind::Chain { first, rest } => self.chain(first, rest, at),
             ExprKind::Binary { operator, left, right } => self.binary(*operator, left, right, at),
@@ -200,12 +200,26 @@ impl<'a> Binder<'a> {
         build::not_distinct(self.expr(left)?, self.expr(right)?).at(at)
     }
 
-    fn convert(&mut self, operand: &'a ast::Expr, written: &ast::Conversion, at: Position) -> Result<Expr> {
+    /// `target` is the type of the column that gets the value. A FORMAT on text may say how to read it as that.
+    pub(super) fn convert(
+        &mut self,
+        operand: &'a ast::Expr,
+        written: &ast::Conversion,
+        target: Option<DataType>,
+        at: Position,
+    ) -> Result<Expr> {
         let mut operand = self.expr(operand)?;
         if written.doubt.as_ref().is_some_and(|doubt| self.is_call(doubt)) {
             return Ok(operand);
         }
         let ast::Phrases { data_type, collation, attributes } = written.phrases.clone();
+        let describes = |&to: &DataType| {
+            let fits = |data_type| {
+                attributes.format.as_deref().is_some_and(|it| build::check_format(it, data_type).is_ok())
+            };
+            operand.data_type.is_text() && fits(to) && !fits(operand.data_type)
+        };
+        let data_type = data_type.or_else(|| target.filter(describes));
         if let Some(to) = data_type {
             // Only text can be read by a FORMAT, or be found unfit by TRYCAST.
             let reads_text = attributes.format.is_some() || written.form == ConversionForm::TryCast;

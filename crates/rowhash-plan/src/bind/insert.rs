@@ -171,10 +171,14 @@ impl<'a> Binder<'a> {
 
     /// What VALUES or SET gives to `column`, in its type.
     pub(super) fn value(&mut self, written: &'a ast::Expr, column: &ColumnDef) -> Result<Expr> {
-        match written.kind {
-            ExprKind::Default => self.default(column, written.at),
-            _ => self.expr(written).and_then(|value| self.assign(value, column, written.at)),
-        }
+        let value = match &written.kind {
+            ExprKind::Default => return self.default(column, written.at),
+            ExprKind::Convert { operand, conversion } if conversion.phrases.data_type.is_none() => {
+                self.convert(operand, conversion, Some(column.data_type), written.at)?
+            }
+            _ => self.expr(written)?,
+        };
+        self.assign(value, column, written.at)
     }
 
     pub(super) fn assign(&self, value: Expr, column: &ColumnDef, at: Position) -> Result<Expr> {
