@@ -41,6 +41,9 @@ pub struct Load {
     /// The character between fields, or "tab" [default: from the first lines]
     #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
     delimiter: Option<u8>,
+    /// Double quotes are data, and enclose no field
+    #[arg(long)]
+    no_quotes: bool,
     /// The first line names the columns
     #[arg(long, conflicts_with = "no_header")]
     header: bool,
@@ -117,6 +120,7 @@ impl Load {
             encoding: self.encoding,
             header: (self.header || self.no_header).then_some(self.header),
             delimiter: self.delimiter,
+            has_no_quoting: self.no_quotes,
             skip: self.skip,
             decimal_mark: self.decimal,
             date_order: self.date_order,

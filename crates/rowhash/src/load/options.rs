@@ -14,6 +14,8 @@ pub struct LoadOptions {
     pub header: Option<bool>,
     /// The ASCII character between fields.
     pub delimiter: Option<u8>,
+    /// Whether a double quote is a character like any other.
+    pub has_no_quoting: bool,
     /// The lines above the header or the first row.
     pub skip: Option<u64>,
     pub decimal_mark: Option<DecimalMark>,

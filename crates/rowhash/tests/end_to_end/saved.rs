@@ -311,3 +311,37 @@ fn a_new_table_gets_a_primary_index_that_spreads_its_rows() {
     assert_eq!(index(|n| format!("{},x,{}", n % 200, n / 200)), "PRIMARY INDEX (\"a\", \"c\")");
     assert_eq!(index(|n| format!("{},x,y", n % 3)), "NO PRIMARY INDEX");
 }
+
+#[test]
+fn a_format_with_a_short_year_gives_the_order_but_not_the_century() {
+    for (format, short) in
+        [("YY/MM/DD", "21/03/04"), ("DD.MM.YY", "04.03.21"), ("MMDDYY", "030421"), ("DD-MMM-YY", "04-Mar-21")]
+    {
+        let sandbox = Sandbox::with_table(&format!("CREATE TABLE t (d DATE FORMAT '{format}')"));
+        sandbox.write("a.csv", format!("d\n1921-12-25\n{short}\n"));
+        sandbox.load(&["a.csv"]).failed("line 3").said("--years-from");
+        sandbox.load(&["a.csv", "--years-from", "1950"]).succeeded();
+        assert_eq!(sandbox.sql(ALL), "d\n1921-12-25\n2021-03-04\n", "{format}");
+    }
+}
+
+#[test]
+fn a_decimal_mark_that_is_given_applies_to_json_strings_alone() {
+    let sandbox = Sandbox::with_table("CREATE TABLE t (a DECIMAL(9,3))");
+    sandbox.write("a.jsonl", "{\"a\": 1.234}\n{\"a\": \"1.234\"}\n{\"a\": \"2,5\"}\n");
+    sandbox.load(&["a.jsonl"]).failed("--decimal");
+    sandbox.load(&["a.jsonl", "--decimal", "comma"]).succeeded();
+    assert_eq!(sandbox.sql(ALL), "a\n1.234\n2.500\n1234.000\n");
+}
+
+#[test]
+fn quotes_may_be_data() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.tsv", "id\ttitle\n1\t\"Big\" day\n2\t\"Open\n3\tShut\"\n");
+    sandbox.load(&["a.tsv"]).failed("line 2").said("--no-quotes");
+    sandbox.load(&["a.tsv", "--no-quotes"]).succeeded();
+    assert_eq!(
+        sandbox.sql("SELECT id, OTRANSLATE(title, '\"', '~') AS v FROM t ORDER BY 1"),
+        "id,v\n1,~Big~ day\n2,~Open\n3,Shut~\n"
+    );
+}

@@ -59,7 +59,7 @@ impl Layout {
         table: Option<&TableDef>,
         options: &LoadOptions,
     ) -> Result<Self> {
-        let (opening, is_whole, mut skipped) = opening(source, options.skip.unwrap_or(0))?;
+        let (opening, is_whole, mut skipped) = opening(source, options)?;
         let line_at = |at: usize| 1 + line_breaks(&opening[..at]);
         let place = |at: usize| format!("{}, line {}", source.name, line_at(at));
         // Excel's way to name the delimiter.
@@ -77,8 +77,9 @@ impl Layout {
         };
         let mut delimiters = vec![told.unwrap_or(usual)];
         delimiters.extend(b"\t;|,".iter().filter(|&&other| told.is_none() && other != usual));
-        let read =
-            |delimiter| Reading::new(delimiter, rows(&opening, skipped, is_whole, delimiter), table, options);
+        let read = |delimiter| {
+            Reading::new(delimiter, rows(&opening, skipped, is_whole, delimiter, options), table, options)
+        };
         let Reading { delimiter, rows, title, .. } =
             choose(delimiters.into_iter().map(read).collect(), table)
                 .map_err(|it| it.within(&source.name))?;
@@ -134,8 +135,11 @@ impl Layout {
             notes.push(format!("{} has no header, so its columns went in by position.", source.name));
         }
         // Only a header can show a blank after each delimiter, since a value may start with one.
-        let dialect =
-            Dialect { delimiter, quoted: true, spaced: header.first().is_some_and(|it| it.is_spaced) };
+        let dialect = Dialect {
+            delimiter,
+            quoted: !options.has_no_quoting,
+            spaced: header.first().is_some_and(|it| it.is_spaced),
+        };
         let start = header.first().map_or(skipped, |header| header.extent.1);
         let is_word =
             |field: &String| !field.is_empty() && field.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -149,19 +153,19 @@ fn numbered(number: usize) -> String {
     format!("column{number}")
 }
 
-/// The file's first bytes, whether they are all of it, and where the line after the `skip`ped ones starts.
-fn opening(source: &Source, skip: u64) -> Result<(Vec<u8>, bool, usize)> {
+/// The file's first bytes, whether they are all of it, and where the line after the skipped ones starts.
+fn opening(source: &Source, options: &LoadOptions) -> Result<(Vec<u8>, bool, usize)> {
     let mut found = (Vec::new(), false, 0);
     for wanted in OPENING_BYTES {
         let opening = source.opening(source.reader()?, wanted)?;
-        let (is_whole, start) = (opening.len() < wanted, after_lines(&opening, 0, skip));
-        let is_enough = is_whole || rows(&opening, start, false, b',').len() > 2;
+        let (is_whole, start) = (opening.len() < wanted, after_lines(&opening, 0, options.skip.unwrap_or(0)));
+        let is_enough = is_whole || rows(&opening, start, false, b',', options).len() > 2;
         found = (opening, is_whole, start);
         if is_enough {
             break;
         }
     }
-    if !found.1 && rows(&found.0, found.2, false, b',').is_empty() {
+    if !found.1 && rows(&found.0, found.2, false, b',', options).is_empty() {
         let message = format!("no record ends within the first {} MiB", OPENING_BYTES[1] >> 20);
         return Err(Error::new(Code::Limit, message)
             .hint("Look for a quote that is never closed.")
@@ -177,8 +181,8 @@ fn after_lines(bytes: &[u8], start: usize, lines: u64) -> usize {
     start + splitter.position()
 }
 
-fn rows(opening: &[u8], start: usize, is_whole: bool, delimiter: u8) -> Vec<Row> {
-    let dialect = Dialect { delimiter, quoted: true, spaced: false };
+fn rows(opening: &[u8], start: usize, is_whole: bool, delimiter: u8, options: &LoadOptions) -> Vec<Row> {
+    let dialect = Dialect { delimiter, quoted: !options.has_no_quoting, spaced: false };
     let (bytes, mut rows, mut follows_blank) = (&opening[start..], Vec::new(), false);
     let read = |splitter: &mut Splitter| {
         let mut spans = Vec::new();

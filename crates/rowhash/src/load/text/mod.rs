@@ -40,6 +40,9 @@ use super::sieve::{Fault, Job, Sieve};
 use super::{FileFormat, LoadOptions, Source, Stage, bad_input, in_parallel, lock};
 use crate::export::{NULL_ROW, is_guarded};
 
+const QUOTE_HINT: &str =
+    "Double each quote inside a quoted field. If the file's quotes are all data, add --no-quotes.";
+
 pub struct TextFile<'a> {
     source: Source,
     options: &'a LoadOptions,
@@ -234,7 +237,9 @@ impl<'a> TextFile<'a> {
             let surveyed =
                 self.spellings.as_ref().and_then(|all| all.get(&name_key(&names[source])).copied());
             let mut spelling = surveyed.unwrap_or(Spelling::given(self.options));
-            spelling.mark = spelling.mark.filter(|_| !self.is_json());
+            if self.is_json() {
+                (spelling.mark, spelling.is_json) = (self.options.decimal_mark, true);
+            }
             let (fields, layout) = (records.fields(source), column.data_type.layout());
             let doubt = || self.has_doubts.store(true, Relaxed);
             let mut vector =
@@ -379,6 +384,11 @@ impl<'a> TextFile<'a> {
             let counts = if stage == Stage::Load { &self.counts } else { &uncounted };
             counts.skipped_rows.fetch_add(batch.records.blank_lines, Relaxed);
             self.clean(&mut batch, counts);
+            for misfit in
+                batch.records.misfits.iter_mut().filter(|it| it.error.message().starts_with("a quoted field"))
+            {
+                misfit.error = misfit.error.clone().hint(QUOTE_HINT);
+            }
             work(batch)
         })
     }

@@ -108,6 +108,12 @@ pub fn parse(text: &str) -> Option<Written<'_>> {
     Some(Written { day: Some(day), clock: Some(rest.clock()?) })
 }
 
+/// 030421, which is a date only where its order is known.
+pub fn six_digits(text: &str) -> Option<Written<'_>> {
+    let number: u32 = text.parse().ok().filter(|_| text.len() == 6 && !text.starts_with('+'))?;
+    Some(Written { day: Some(Day::Triple([number / 10_000, number / 100 % 100, number % 100])), clock: None })
+}
+
 /// What has yet to be read.
 struct Rest<'a>(&'a str);
 

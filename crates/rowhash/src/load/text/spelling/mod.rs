@@ -20,17 +20,24 @@ pub struct Spelling {
     /// Whether the user gave the order, which then outranks a column's FORMAT.
     pub is_order_given: bool,
     pub years_from: Option<u16>,
+    /// In JSON only a string can have a decimal comma.
+    pub is_json: bool,
 }
 
 impl Spelling {
     pub fn given(options: &LoadOptions) -> Self {
         let LoadOptions { decimal_mark: mark, date_order: order, years_from, .. } = *options;
-        Self { mark, order, is_order_given: order.is_some(), years_from }
+        Self { mark, order, is_order_given: order.is_some(), years_from, is_json: false }
     }
 
     /// Converts fields to a column's type. `doubt` is called for a value that a fuller spelling would explain.
     pub fn read(self, fields: Fields, column: &ColumnDef, doubt: &dyn Fn()) -> Result<Vector> {
         let to = column.data_type;
+        // SQL would read its years as 19xx, so such a FORMAT gives only the order.
+        if let Some(own) = order_with_short_year(column) {
+            let order = self.order.filter(|_| self.is_order_given).or(Some(own));
+            return Self { order, is_order_given: true, ..self }.read(fields, &ColumnDef::new("", to), doubt);
+        }
         let is_overruled = match to {
             _ if to.is_numeric() => self.mark == Some(DecimalMark::Comma),
             _ => self.is_order_given && has_own_order(column),
@@ -55,7 +62,10 @@ impl Spelling {
             rewritten.clear();
             let is_rewritten = match to {
                 _ if text.is_empty() => Ok(true),
-                _ if to.is_numeric() => self.number(text, to, &mut rewritten, doubt),
+                _ if to.is_numeric() => {
+                    let mark = self.mark.filter(|_| !self.is_json || fields.is_quoted(row));
+                    Self { mark, ..self }.number(text, to, &mut rewritten, doubt)
+                }
                 _ => self.time(text, to, &mut rewritten, doubt),
             };
             let is_rewritten = is_rewritten.map_err(|error| error.at_row(row))?;
@@ -106,7 +116,8 @@ impl Spelling {
     }
 
     fn time(self, text: &str, to: DataType, out: &mut Vec<u8>, doubt: &dyn Fn()) -> Result<bool> {
-        let Some(written) = dates::parse(text) else { return Ok(false) };
+        let unparted = || dates::six_digits(text).filter(|_| self.is_order_given);
+        let Some(written) = dates::parse(text).or_else(unparted) else { return Ok(false) };
         let shown = || quoted(text.as_bytes());
         let code = if to == DataType::Date { Code::InvalidDateInColumn } else { Code::InvalidTimestamp };
         match written.day.map(|day| day.civil(self)).transpose() {
@@ -140,15 +151,28 @@ pub const ORDER_HINT: &str =
 pub const CENTURY_HINT: &str =
     "Name the first year that it may be, as in --years-from 1950, and add --date-order dmy, mdy or ymd.";
 
+/// The FORMAT of a column of dates, in upper case and without its separators.
+fn format_letters(column: &ColumnDef) -> Option<String> {
+    let is_dated = matches!(column.data_type, DataType::Date | DataType::Timestamp { .. });
+    let format = column.attributes.format.as_deref().filter(|_| is_dated)?;
+    let letters = format.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_uppercase());
+    Some(letters.filter(|&c| c != 'B').collect())
+}
+
 /// Whether the column's FORMAT reads dates in some order other than ISO's.
 pub fn has_own_order(column: &ColumnDef) -> bool {
-    let is_iso = |format: &str| {
-        let letters = format.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_uppercase());
-        let letters = String::from_iter(letters.filter(|&c| c != 'B'));
-        letters.starts_with("YYYYM") || letters.starts_with("Y4M")
-    };
-    matches!(column.data_type, DataType::Date | DataType::Timestamp { .. })
-        && column.attributes.format.as_deref().is_some_and(|format| !is_iso(format))
+    format_letters(column).is_some_and(|letters| !letters.starts_with("YYYYM") && !letters.starts_with("Y4M"))
+}
+
+/// The order of the column's FORMAT, if that has a day, a month and a year of two digits.
+fn order_with_short_year(column: &ColumnDef) -> Option<DateOrder> {
+    let letters = format_letters(column).filter(|letters| !letters.contains("YYYY"))?;
+    let month = letters.find("MM").or(letters.find("M3")).or(letters.find("M4"))?;
+    Some(match (letters.find("YY")? < month, letters.find("DD")? < month) {
+        (true, _) => DateOrder::Ymd,
+        (false, true) => DateOrder::Dmy,
+        (false, false) => DateOrder::Mdy,
+    })
 }
 
 pub fn is_total(text: &str) -> bool {
