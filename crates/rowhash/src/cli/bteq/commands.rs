@@ -14,14 +14,17 @@ use super::response::Export;
 use super::status::USER_ERROR;
 use super::style::switch;
 use super::{Bteq, Flow, Halt};
-use crate::cli::utility::{RecordFile, Site, Words, lacking, run_os, session_character_set};
+use crate::cli::utility::{RecordFile, Site, Words, lacking, run_os, session_character_set, whole_logon};
 
 impl Bteq<'_> {
     /// `name` is its first word, in upper case.
     pub(super) fn command(&mut self, name: &str, words: &mut Words) -> Flow {
         // A file that cannot be opened is a failure, which the script can test for.
         let opened = match name {
-            "LOGON" => return self.log_on(words.take_rest()),
+            "LOGON" => {
+                let logon = whole_logon(words.take_rest(), &mut self.script, &mut self.log)?;
+                return self.log_on(&logon);
+            }
             "LOGOFF" => return Ok(words.end().map(|()| self.log_off())?),
             "QUIT" | "EXIT" => {
                 let code = if words.is_done() {
@@ -130,7 +133,10 @@ impl Bteq<'_> {
                 if words.eat("SQLFLAG NONE") || words.eat("TRANSACTION BTET") || words.eat("TRANS BTET") => {}
             "LOGMECH" if words.eat("TD2") => {}
             "LOGONPROMPT" | "RETCANCEL" => _ = switch(words),
-            "RECORDMODE" | "INDICDATA" | "LARGEDATAMODE" | "FORMCHAR" | "ENCRYPTION" if words.eat("OFF") => {}
+            "RECORDMODE" if words.eat("OFF") => {
+                self.export.iter_mut().for_each(|export| export.is_binary = false)
+            }
+            "INDICDATA" | "LARGEDATAMODE" | "FORMCHAR" | "ENCRYPTION" if words.eat("OFF") => {}
             "SESSION" => {
                 let [what, value] = [(); 2].map(|()| words.next().text.to_uppercase());
                 return Err(lacking(format_args!("the BTEQ command .SET SESSION {what:.30} {value:.30}")));
@@ -199,7 +205,8 @@ impl Bteq<'_> {
             self.export = None;
             return words.end().map(Ok);
         }
-        if !words.eat_any("REPORT REPORTWIDE") && !words.peek().is_any("FILE DDNAME") {
+        let is_binary = words.eat("DATA");
+        if !is_binary && !words.eat_any("REPORT REPORTWIDE") && !words.peek().is_any("FILE DDNAME") {
             let kind = words.peek().text.to_uppercase();
             return Err(lacking(format_args!(".EXPORT {kind:.30}")).hint("Export a REPORT."));
         }
@@ -222,7 +229,7 @@ impl Bteq<'_> {
             Ok(file)
         });
         let opened = opened.map_err(|cause| Error::io("write", Path::new(&name), &cause));
-        Ok(opened.map(|file| self.export = Some(Export { name, file, rows_max })))
+        Ok(opened.map(|file| self.export = Some(Export { name, file, rows_max, is_binary })))
     }
 }
 

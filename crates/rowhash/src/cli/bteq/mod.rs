@@ -220,6 +220,10 @@ impl Bteq<'_> {
                         self.blocks.fill(Block::Running);
                         self.echo(&format!(".LABEL {label}"));
                     }
+                    if self.is_running() && !words.is_done() {
+                        self.log
+                            .alert(format_args!(" *** Warning: The text after .LABEL {label} was ignored."));
+                    }
                 }
                 _ if !is_running => {}
                 "GOTO" => self.label = Some(label(words)?),

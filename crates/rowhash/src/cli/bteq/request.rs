@@ -8,7 +8,7 @@ use rowhash::{Code, Error, Outcome, Piece, Result, Utility};
 use super::response::Response;
 use super::status::NOT_LOGGED_ON;
 use super::{Bteq, Flow, Halt, messages};
-use crate::cli::utility::{RecordFile, Words};
+use crate::cli::utility::{RecordFile, Words, lacking};
 
 /// How often RETRY submits a request again that has lost a deadlock.
 const RETRIES: usize = 3;
@@ -38,6 +38,10 @@ type Work<'a> = &'a mut dyn FnMut(&mut dyn Utility, &mut dyn FnMut(Piece) -> Res
 
 impl Bteq<'_> {
     pub(super) fn request(&mut self, request: &str) -> Flow {
+        if self.export.as_ref().is_some_and(|export| export.is_binary) {
+            let hint = "Export a REPORT, or put .SET RECORDMODE OFF after the .EXPORT.";
+            return Err(lacking(".EXPORT DATA in record mode").hint(hint).into());
+        }
         let (repeat, started) = (self.repeat.take(), Instant::now());
         self.last_request = Some(request.into());
         if self.session.is_none() && self.logs_on_itself {

@@ -26,6 +26,8 @@ pub struct Export {
     pub file: File,
     /// Of each result.
     pub rows_max: u64,
+    /// EXPORT DATA, until RECORDMODE OFF makes it a report.
+    pub is_binary: bool,
 }
 
 pub struct Response<'a> {

@@ -30,9 +30,11 @@ pub fn next(script: &mut Script) -> Result<Option<Command>> {
             continue;
         }
         // A password or a shell's command may hold quotes and semicolons.
-        let is_one_line = first.is_any("LOGON OS") || has_dot && !first.is_any("DEFINE DEF INSERT INS");
         let mut text = words.rest()[first.offset..].to_owned();
-        if is_one_line {
+        let is_open = !first.is_any("DEFINE DEF INSERT INS") && !Lexer::new(&text).any(|token| token.is(";"));
+        if first.is("LOGON") {
+            return Ok(Some(Command { text, file, line }));
+        } else if first.is("OS") || has_dot && is_open {
             return Ok(Some(Command { text: text.trim_end().trim_end_matches(';').into(), file, line }));
         }
         let mut unread = 0;

@@ -10,6 +10,7 @@ use rowhash::{Code, Error, Result, Utility};
 use self::command::{Command, Layout};
 use super::utility::{
     Log, RecordFile, Runner, Script, Site, Words, lacking, located, run_os, session_character_set,
+    whole_logon,
 };
 
 const PAUSED: u8 = 4;
@@ -106,7 +107,8 @@ impl FastLoad<'_> {
         match &*name {
             "LOGON" => {
                 self.session = None;
-                self.session = Some(self.site.log_on(words.take_rest(), "fastload", &mut self.log)?);
+                let logon = whole_logon(words.take_rest(), &mut self.script, &mut self.log)?;
+                self.session = Some(self.site.log_on(&logon, "fastload", &mut self.log)?);
                 self.say("Logon successfully completed.");
             }
             // One session uses every AMP, and no other job makes it wait for a slot.

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use rowhash::Error;
-use rowhash_sql::without_passwords;
+use rowhash_sql::{Lexer, TokenKind, without_passwords};
 
 use crate::cli::output::visible;
 
@@ -39,7 +39,7 @@ impl Log {
 
     /// Lines of the script.
     pub fn echo(&mut self, text: &str) {
-        for line in without_passwords(text).lines() {
+        for line in without_quoted_passwords(&without_passwords(text)).lines() {
             self.line(without_logon(line));
         }
     }
@@ -92,6 +92,19 @@ impl Write for Log {
         self.flush();
         Ok(())
     }
+}
+
+/// Dynamic SQL has its statements in quotes.
+fn without_quoted_passwords(text: &str) -> String {
+    let (mut shown, mut copied) = (String::new(), 0);
+    for token in Lexer::new(text).filter(|token| token.kind == TokenKind::Text) {
+        let Some(inner) = token.text.strip_prefix('\'').and_then(|it| it.strip_suffix('\'')) else {
+            continue;
+        };
+        shown.extend([&text[copied..=token.offset], &without_passwords(inner)]);
+        copied = token.end() - 1;
+    }
+    shown + &text[copied..]
 }
 
 /// A line up to where a logon's password would start, even in a comment or after THEN.

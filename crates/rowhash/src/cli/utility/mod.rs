@@ -14,7 +14,7 @@ use encoding_rs::{Encoding, ISO_8859_15, UTF_8, UTF_16LE, WINDOWS_1252};
 use rowhash::{Code, Error, Options, Result, Url};
 
 pub use self::log::Log;
-pub use self::logon::Site;
+pub use self::logon::{Site, whole_logon};
 pub use self::record_file::RecordFile;
 pub use self::script::Script;
 pub use self::words::{Words, lacking};

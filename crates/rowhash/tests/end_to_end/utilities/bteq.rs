@@ -124,6 +124,8 @@ fn no_password_is_echoed_and_a_failed_logon_ends_the_script() {
     let script = "/* .LOGON old/dbc,sesame */\n.IF ERRORCODE <> 0 THEN .LOGON a/b,sesame\n\
                   CREATE USER ann AS PERM = 1e6, PASSWORD = sesame;\n";
     both.bteq(&format!("{script}{TABLE}")).exited(0).logged("CREATE USER ann");
+    both.bteq("CREATE PROCEDURE p () CALL DBC.SysExecSQL ('MODIFY USER ann AS PASSWORD = sesame');")
+        .exited(0);
     let as_ann =
         format!(".logon {}/ann,sesame;\nSELECT * FROM dbc.t;\n.QUIT ERRORCODE", both.server.address());
     both.run(&["bteq"], as_ann.as_bytes()).exited(3523 % 256);
@@ -208,4 +210,30 @@ fn a_script_runs_however_it_was_saved() {
     let latin = Vec::from_iter(script.chars().map(|character| character as u8));
     both.run(&["bteq"], &latin).exited(8).said("line 2: this is not UTF-8").said("--encoding");
     assert_eq!(both.run(&["bteq", "-c", "LATIN1_0A"], &latin).stdout, plain.stdout);
+}
+
+#[test]
+fn a_logon_takes_its_answers_from_the_next_lines_and_leaves_the_rest_of_its_own() {
+    let both = Both::new();
+    both.bteq("CREATE USER ann AS PERM = 1e6, PASSWORD = sesame;").exited(0);
+    let host = both.server.address();
+    for logon in ["/ann\nsesame\n", "/ann,\n sesame;\n", "\nann\nsesame\n", "/ann,sesame; "] {
+        let script = format!(".LOGON {host}{logon}SELECT USER (TITLE '');");
+        both.run(&["bteq"], script.as_bytes()).exited(0).logged("\nann\n");
+        let script = format!("LOGON {host}{logon}DELETE FROM dbc.none; DATABASE none;");
+        both.run(&["fastload"], script.as_bytes()).exited(12).logged("DELETE FROM");
+    }
+    both.run(&["bteq"], format!(".LOGON {host}/dbc,open;sesame").as_bytes()).exited(8).said("double quotes");
+    Sandbox::new().pipe(&["bteq", "db"], ".LOGON dbc\nSELECT\n7;").exited(0).logged("\n   7\n");
+}
+
+#[test]
+fn exported_data_is_a_report_once_record_mode_is_off() {
+    let both = Both::new();
+    let query = "SELECT 'a,b' (TITLE '');";
+    both.bteq(&format!(".EXPORT DATA FILE = x\n{query}"))
+        .exited(8)
+        .said("DATA in record mode is not supported");
+    both.bteq(&format!(".EXPORT DATA FILE = x\n.SET RECORDMODE OFF\n{query}")).exited(0);
+    assert_eq!(both.read("x"), "a,b\n");
 }

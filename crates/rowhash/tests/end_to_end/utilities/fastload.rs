@@ -151,3 +151,16 @@ fn fields_are_cut_by_width_or_by_any_delimiter_however_the_file_was_saved() {
         }
     }
 }
+
+#[test]
+fn a_format_on_a_field_says_how_its_column_reads_it() {
+    let both = Both::new();
+    both.write("a", "04.03.2021|01250|x\n2021|1|y\n");
+    let script = format!(
+        "CREATE TABLE t (d DATE, m DECIMAL(5,2), v VARCHAR(3));\n\
+         .SET RECORD VARTEXT; DEFINE d (VARCHAR(10)), m (VARCHAR(5)), v (VARCHAR(3)) FILE = a; {BEGIN}\n\
+         INSERT INTO t VALUES (:d (FORMAT 'DD.MM.YYYY'), :m (FORMAT '999V99'), :v (FORMAT 'X(3)')); END LOADING;"
+    );
+    both.fastload(&script).exited(0).counted([2, 1, 0, 1, 0]);
+    assert_eq!(both.rows("SELECT * FROM t"), "2021-03-04,12.50,x\n");
+}
