@@ -15,7 +15,7 @@ from typing import Any
 
 from answers import Answer, difference, expectation
 from engines import Rowhash, arrow_rows, quoted, scratch, timed
-from report import figure, table
+from report import Comparison, compared
 from workload import RELEASE, columns, definition
 
 LOOKUPS = 200_000
@@ -41,26 +41,12 @@ KEYS = """SELECT l_orderkey, l_quantity, l_partkey AS even_key,
     CASE WHEN MOD(l_orderkey, 2) = 1 THEN l_partkey END AS null_key FROM lineitem"""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    name: str
-    unit: str
-    baseline: float
-    measured: float
-    # The limits of measured / baseline. A cost has none.
-    least: float = 0
-    most: float = math.inf
-
-    def is_met(self) -> bool:
-        return self.least <= self.measured / self.baseline <= self.most
-
-    def row(self) -> list[str]:
-        scale = {"s": 1, "ms": 1e3, "µs": 1e6}[self.unit]
-        target = f"at most {self.most:g}" if self.most < math.inf else ""
-        target = f"{self.least:.2f} to {self.most:g}" if self.least else target
-        times = [figure(seconds * scale, 2) for seconds in (self.baseline, self.measured)]
-        ratio = f"{self.measured / self.baseline:.3g}"
-        return [f"{self.name}, {self.unit}", *times, ratio, target + " MISSED" * (not self.is_met())]
+def times(
+    name: str, unit: str, first: float, second: float, least: float = 0, most: float = math.inf
+) -> Comparison:
+    """Of seconds, which are shown in `unit`."""
+    scale = {"s": 1, "ms": 1e3, "µs": 1e6}[unit]
+    return Comparison(f"{name}, {unit}", first * scale, second * scale, least, most)
 
 
 @dataclass
@@ -140,8 +126,8 @@ def lookup(bench: Bench) -> list[Comparison]:
         {f"{select} o_orderkey = ?": keys, f"{select} o_reference = ?": [last - key for key in keys]}
     )
     return [
-        Comparison("Look-up: by primary index, by unique secondary index", "µs", primary, secondary, most=3),
-        Comparison("Filling orders: without that index, with it", "s", fills["unindexed"], fills["indexed"]),
+        times("Look-up: by primary index, by unique secondary index", "µs", primary, secondary, most=3),
+        times("Filling orders: without that index, with it", "s", fills["unindexed"], fills["indexed"]),
     ]
 
 
@@ -154,13 +140,13 @@ def partitions(bench: Bench) -> list[Comparison]:
         plain, partitioned = (
             bench.query(sql.replace("lineitem", it), expected) for it in ("lineitem", "by_month")
         )
-        return Comparison(f"{name}: plain, partitioned", "ms", plain, partitioned, most=most)
+        return times(f"{name}: plain, partitioned", "ms", plain, partitioned, most=most)
 
     return [
         compare("A month of lineitem", MONTH, most=1 / 20),
         compare("All of lineitem", REVENUE),
         compare("Its join to orders", LOCAL_JOIN),
-        Comparison("Its load: plain, partitioned", "s", *loads),
+        times("Its load: plain, partitioned", "s", *loads),
     ]
 
 
@@ -183,7 +169,7 @@ def skew(bench: Bench) -> list[Comparison]:
             bench.query(select.format(source.format(key), key), expected[key], setting)
             for key in ("even_key", skewed_key)
         )
-        return Comparison(name, "ms", even, skewed, most=1.5)
+        return times(name, "ms", even, skewed, most=1.5)
 
     forced = "SET SESSION JOIN GEOGRAPHY REDISTRIBUTE; "
     return [
@@ -229,14 +215,12 @@ def join_index(bench: Bench) -> list[Comparison]:
         small = under_join_index(Bench(engine, bench.runs, bench.faults))
     large, scales = under_join_index(bench), f"scale {scale / 10:g}, scale {scale:g}"
     return [
-        Comparison("A total: from its tables, from a join index", "ms", *large.query, most=1 / 50),
-        Comparison(
-            f"A committed change under it: {scales}", "µs", small.commit[1], large.commit[1], 1 / 1.5, 1.5
-        ),
-        Comparison(f"The change alone: {scales}", "µs", small.change[1], large.change[1], 1 / 1.5, 1.5),
-        Comparison("A committed change: without the index, with it", "µs", *large.commit),
-        Comparison("The change alone: without the index, with it", "µs", *large.change),
-        Comparison("Loading lineitem, creating the index", "s", bench.load("lineitem"), large.creation),
+        times("A total: from its tables, from a join index", "ms", *large.query, most=1 / 50),
+        times(f"A committed change under it: {scales}", "µs", small.commit[1], large.commit[1], 1 / 1.5, 1.5),
+        times(f"The change alone: {scales}", "µs", small.change[1], large.change[1], 1 / 1.5, 1.5),
+        times("A committed change: without the index, with it", "µs", *large.commit),
+        times("The change alone: without the index, with it", "µs", *large.change),
+        times("Loading lineitem, creating the index", "s", bench.load("lineitem"), large.creation),
     ]
 
 
@@ -256,11 +240,10 @@ def main(rowhash: Rowhash, items: list[str], runs: int) -> int:
         for name in (name for name in ITEMS if name in items):
             print(f"Running {name}", file=sys.stderr)
             comparisons += ITEMS[name](bench)
-    rows = [["", "First", "Second", "Second / first", "Target"], *(it.row() for it in comparisons)]
     print(
         f"Physical design on TPC-H at scale {rowhash.workload.scale:g}, {rowhash.threads} threads, ", end=""
     )
-    print(f"warm, best of {runs}.\n\n{table(rows)}\n\nrowhash {rowhash.version()}.")
+    print(f"warm, best of {runs}.\n\n{compared(comparisons)}\n\nrowhash {rowhash.version()}.")
     print("\n".join(f"FAILED: {fault}" for fault in bench.faults) or "Every answer agrees.")
     # The targets are for scale 10. Below it, what any request costs hides the gains.
     misses = rowhash.workload.scale >= 10 and not all(it.is_met() for it in comparisons)

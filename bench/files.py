@@ -21,7 +21,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from engines import DuckDB, Rowhash, quoted, scratch, timed
-from report import figure, table
+from report import Comparison, compared
 from workload import DATA, RELEASE, columns, definition, last_order_key, without_indexes
 
 # The scale at which lineitem is a gigabyte of CSV.
@@ -52,24 +52,6 @@ BTEQ = f""".LOGON local/dbc,dbc
 USING ({", ".join(f"{name} VARCHAR(44)" for name in FIELDS)}) {INSERT}
 .QUIT
 """
-
-
-@dataclass(frozen=True)
-class Comparison:
-    name: str
-    first: float
-    second: float
-    # The limits of second / first.
-    least: float = 0
-    most: float = math.inf
-
-    def is_met(self) -> bool:
-        return self.least <= self.second / self.first <= self.most
-
-    def row(self) -> list[str]:
-        target = f"at most {self.most:g}" if self.most < math.inf else f"at least {self.least:g}"
-        figures = [figure(value, 2) for value in (self.first, self.second, self.second / self.first)]
-        return [self.name, *figures, target + " MISSED" * (not self.is_met())]
 
 
 @dataclass(frozen=True, order=True)
@@ -237,8 +219,7 @@ def main(rowhash: Rowhash, duckdb: DuckDB, items: list[str], runs: int) -> int:
     for name in (name for name in ITEMS if name in items):
         print(f"Running {name}", file=sys.stderr)
         comparisons += ITEMS[name](bench)
-    rows = [["", "First", "Second", "Second / first", "Target"], *(it.row() for it in comparisons)]
-    print(f"Files, {rowhash.threads} threads, warm, best of {runs}.\n\n{table(rows)}\n")
+    print(f"Files, {rowhash.threads} threads, warm, best of {runs}.\n\n{compared(comparisons)}\n")
     print(f"rowhash {rowhash.version()}, duckdb {duckdb.version()}.")
     print("\n".join(f"FAILED: {fault}" for fault in bench.faults) or "Every answer agrees.")
     return int(bool(bench.faults) or not all(it.is_met() for it in comparisons))

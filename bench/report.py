@@ -24,6 +24,29 @@ class Column:
     queries_are_earlier: bool
 
 
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    first: float
+    second: float
+    # The limits of second / first, if it has a target.
+    least: float = 0
+    most: float = math.inf
+
+    def is_met(self) -> bool:
+        return self.least <= self.second / self.first <= self.most
+
+    def row(self) -> list[str]:
+        limits = [f"at least {self.least:.3g}"] * (self.least > 0)
+        limits += [f"at most {self.most:.3g}"] * (self.most < math.inf)
+        figures = [figure(self.first, 2), figure(self.second, 2), f"{self.second / self.first:.3g}"]
+        return [self.name, *figures, ", ".join(limits) + " MISSED" * (not self.is_met())]
+
+
+def compared(comparisons: list[Comparison]) -> str:
+    return table([["", "First", "Second", "Second / first", "Target"], *(it.row() for it in comparisons)])
+
+
 def report(columns: list[Column]) -> str:
     def row(label: str, values: list[float], earlier: list[bool]) -> list[str]:
         figures = [figure(value, 1) + "*" * old for value, old in zip(values, earlier, strict=True)]
