@@ -1,7 +1,7 @@
 //! Compaction under a PRIMARY AMP INDEX, where each segment is a *stretch* of rows that came together.
 //!
-//! Invariant: only small segments are merged, and in the order that they came, so the bounds of a stretch's columns
-//! stay as narrow as the rows' order made them.
+//! Invariant: only segments that came one after another are merged, so the bounds of a stretch's columns stay as
+//! narrow as the rows' order made them.
 
 use rowhash_core::{Result, TableDef};
 
@@ -27,16 +27,13 @@ pub fn stretches(uniqueness: &[i64]) -> Option<Vec<Vec<u32>>> {
 pub fn choose(table: &TableDef, shard: &[LiveSegment], is_idle: bool) -> Result<Option<Piece>> {
     let rows_max = stretch_rows(shard.iter().map(LiveSegment::len).sum());
     let candidates = || shard.iter().filter(|live| is_idle || !live.segment.is_in_memory());
-    let is_small = |live: &&LiveSegment| {
-        2 * live.len() < rows_max && 2 * weight(&live.segment, live.len()) < SEGMENT_WEIGHT
-    };
-    let small = candidates().filter(is_small).map(|live| Ok((live.segment.arrival(table)?, live)));
-    let mut small = small.collect::<Result<Vec<_>>>()?;
-    small.sort_by_key(|&(came, _)| came);
+    let in_order = candidates().map(|live| Ok((live.segment.arrival(table)?, live)));
+    let mut in_order = in_order.collect::<Result<Vec<_>>>()?;
+    in_order.sort_by_key(|&(came, _)| came);
 
-    for first in 0..small.len() {
+    for first in 0..in_order.len() {
         let (mut rows, mut load) = (0, 0);
-        let neighbours = small[first..].iter().map(|&(_, live)| live).take_while(|live| {
+        let neighbours = in_order[first..].iter().map(|&(_, live)| live).take_while(|live| {
             (rows, load) = (rows + live.len(), load + weight(&live.segment, live.len()));
             rows <= rows_max && load <= SEGMENT_WEIGHT
         });

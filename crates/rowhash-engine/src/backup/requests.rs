@@ -1,7 +1,7 @@
 //! What a backup asks of the node that acts for an AMP.
 
 use bytes::Bytes;
-use rowhash_amp::LiveSegment;
+use rowhash_amp::{LiveSegment, stretch_rows};
 use rowhash_core::{AmpId, Code, Error, Result, TableId};
 use serde::{Deserialize, Serialize};
 
@@ -50,11 +50,18 @@ impl Request for ReadPiece {
         };
         let mut shard = shard.iter().map(|live| Ok((came(live)?, live))).collect::<Result<Vec<_>>>()?;
         shard.sort_by_key(|&(came, _)| came);
-        let (mut bytes, mut decoded_bytes) = (Vec::new(), 0);
-        while let Some((_, live)) = shard.get(from.segment).filter(|_| decoded_bytes < PIECE_BYTES / 2) {
+        // The AMPs' pieces take turns, so short ones keep together the rows that came to different AMPs at one time.
+        let rows_enough = match table.def.is_in_stretches() {
+            true => stretch_rows(shard.iter().map(|(_, live)| live.len()).sum()) / 2,
+            false => usize::MAX,
+        };
+        let (mut bytes, mut decoded_bytes, mut rows) = (Vec::new(), 0, 0);
+        while let Some((_, live)) =
+            shard.get(from.segment).filter(|_| decoded_bytes < PIECE_BYTES / 2 && rows < rows_enough)
+        {
             let (parcel, next) = live.piece(&table.def, from.row, PIECE_BYTES)?;
             parcel.columns[..table.def.columns.len()].iter().for_each(|column| column.encode(&mut bytes));
-            decoded_bytes += parcel.bytes();
+            (decoded_bytes, rows) = (decoded_bytes + parcel.bytes(), rows + parcel.len());
             from = next.map_or(Place { segment: from.segment + 1, row: 0 }, |row| Place { row, ..from });
         }
         Ok((bytes.into(), (from.segment < shard.len()).then_some(from)))

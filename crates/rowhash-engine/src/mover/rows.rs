@@ -177,7 +177,10 @@ impl Picked {
     /// Gives `take` all the rows, in parcels of a few megabytes or of one row.
     pub fn parcels(&self, table: &TableDef, take: &mut dyn FnMut(Parcel) -> Result<()>) -> Result<()> {
         let (mut sources, mut bytes, mut count) = (Vec::new(), 0, 0);
-        for Run { segment, rows, .. } in &self.0 {
+        let came = |run: &Run| if table.is_in_stretches() { run.segment.arrival(table) } else { Ok(0) };
+        let mut runs = self.0.iter().map(|run| Ok((came(run)?, run))).collect::<Result<Vec<_>>>()?;
+        runs.sort_by_key(|&(came, _)| came);
+        for (_, Run { segment, rows, .. }) in runs {
             let row_bytes = (segment.plain_bytes() / segment.len()).max(1);
             for rows in rows.chunks((PARCEL_BYTES / row_bytes).max(1)) {
                 let is_stretch = table.is_in_stretches() && count > STRETCH_ROWS_MIN;

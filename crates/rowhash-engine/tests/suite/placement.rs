@@ -212,7 +212,10 @@ fn they_stay_even_and_in_order_through_reconfigurations_a_restart_and_a_restore(
 
 #[test]
 fn compaction_keeps_the_order_of_many_small_writes() {
-    let database = database(1, AMPLE_MEMORY);
+    let scratch = tempdir().unwrap();
+    let options = Options { manual_maintenance: true, ..options(1, AMPLE_MEMORY) };
+    let database = Database::open(scratch.path(), &options).unwrap();
+    let tidy = || database.checkpoint().and_then(|()| database.compact()).unwrap();
     for (name, index, read_max) in [("heap", "NO PRIMARY INDEX", 2048), ("pa", "PRIMARY AMP (k)", ROWS / 8)] {
         let (mut session, mut random) = (database.session(), fastrand::Rng::with_seed(first_seed()));
         run(&mut session, &format!("CREATE TABLE {name} (k INTEGER, n INTEGER) {index}"));
@@ -224,8 +227,11 @@ fn compaction_keeps_the_order_of_many_small_writes() {
             load.append(vec![Vector::ints(numbers.clone().collect()); 2]).unwrap();
             load.commit().unwrap();
             next = numbers.end;
+            if random.u8(..32) == 0 {
+                tidy();
+            }
         }
-        database.checkpoint().and_then(|()| database.compact()).unwrap();
+        tidy();
         let read = read_for_range(&mut session, name);
         assert!(read <= read_max, "{read} rows of {name}");
         assert!(database.survey(name).unwrap().shards()[0].len() <= 40);
