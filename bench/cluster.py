@@ -21,8 +21,10 @@ from workload import RELEASE, Workload
 
 PASSWORD = "benchmark"
 # Both are dense keys of customer.
-LOOK_UP = "\\set key random(1, 100000)\nSELECT c_name, c_acctbal FROM customer WHERE c_custkey = :key"
-UPDATE = "\\set key random(1, 100000)\nUPDATE customer SET c_acctbal = c_acctbal + 0 WHERE c_custkey = :key"
+LOOK_UP = "\\set key random(1, 100000)\nSELECT c_name, c_acctbal FROM customer WHERE c_custkey = :key;\n"
+UPDATE = (
+    "\\set key random(1, 100000)\nUPDATE customer SET c_acctbal = c_acctbal + 0 WHERE c_custkey = :key;\n"
+)
 
 
 @dataclass(frozen=True)

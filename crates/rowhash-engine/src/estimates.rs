@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rowhash_amp::{Shard, TransactionId};
-use rowhash_core::{NodeId, Result, TableDef, TableStats, Vector, VectorBuilder};
+use rowhash_core::{AmpMap, NodeId, Result, TableDef, TableStats, Vector, VectorBuilder};
+use rowhash_plan::bands::Level;
 
 use crate::census::live_rows;
 use crate::statistics::Statistics;
@@ -32,6 +33,14 @@ struct State {
     saved_rows: u64,
     findings: Option<Arc<Findings>>,
     far: Option<Arc<FarRows>>,
+    levels: Option<BoundLevels>,
+}
+
+/// A table's PARTITION BY, with what it was bound for.
+struct BoundLevels {
+    table: Arc<TableDef>,
+    map: Arc<AmpMap>,
+    levels: Arc<[Level]>,
 }
 
 /// How many of a table's rows each other node had.
@@ -82,7 +91,13 @@ pub struct Survey {
 
 impl Estimates {
     pub fn new(statistics: Statistics) -> Self {
-        Self(Mutex::new(State { saved_rows: statistics.rows(), statistics, findings: None, far: None }))
+        Self(Mutex::new(State {
+            saved_rows: statistics.rows(),
+            statistics,
+            findings: None,
+            far: None,
+            levels: None,
+        }))
     }
 
     /// Says whether the statistics are now worth saving.
@@ -95,13 +110,30 @@ impl Estimates {
 
     /// Gives the statistics that it had.
     pub fn replace(&self, statistics: Statistics) -> Statistics {
-        let new = State { statistics, saved_rows: 0, findings: None, far: None };
+        let new = State { statistics, saved_rows: 0, findings: None, far: None, levels: None };
         std::mem::replace(&mut *lock(&self.0), new).statistics
     }
 
     /// For a change to many values that leaves the row count as it was.
     pub fn forget_sample(&self) {
         lock(&self.0).findings = None;
+    }
+
+    /// Kept, since parsing and binding them is a large part of a simple plan.
+    pub fn levels(
+        &self,
+        table: &Arc<TableDef>,
+        map: &Arc<AmpMap>,
+        bind: impl FnOnce() -> Result<Arc<[Level]>>,
+    ) -> Result<Arc<[Level]>> {
+        let is_current = |it: &&BoundLevels| Arc::ptr_eq(&it.table, table) && Arc::ptr_eq(&it.map, map);
+        if let Some(known) = lock(&self.0).levels.as_ref().filter(is_current) {
+            return Ok(known.levels.clone());
+        }
+        let levels = bind()?;
+        lock(&self.0).levels =
+            Some(BoundLevels { table: table.clone(), map: map.clone(), levels: levels.clone() });
+        Ok(levels)
     }
 
     pub fn to_save(&self) -> Statistics {

@@ -140,6 +140,15 @@ impl Piece<'_> {
 
 /// All that one AMP holds of a relation.
 pub fn pieces<'a>(relation: &'a Relation, amp: AmpId, context: &Context<'a>) -> Vec<Piece<'a>> {
+    pieces_where(relation, amp, context, |_| true)
+}
+
+fn pieces_where<'a>(
+    relation: &'a Relation,
+    amp: AmpId,
+    context: &Context<'a>,
+    mut is_wanted: impl FnMut(&LiveSegment) -> bool,
+) -> Vec<Piece<'a>> {
     match relation {
         _ if !context.has_rows_of(relation, amp) => Vec::new(),
         Relation::OneRow => vec![Chunk::one_row().piece()],
@@ -156,8 +165,8 @@ pub fn pieces<'a>(relation: &'a Relation, amp: AmpId, context: &Context<'a>) -> 
                 rows: 0..live.segment.len() as u32,
                 hashes: live.segment.hash_range(),
             };
-            let mut pieces: Vec<_> =
-                context.storage.shard(access.table.id, amp).iter().enumerate().map(piece).collect();
+            let segments = context.storage.shard(access.table.id, amp).iter().enumerate();
+            let mut pieces: Vec<_> = segments.filter(|(_, live)| is_wanted(live)).map(piece).collect();
             // The main run comes first and in order, which lets groupings stream through most rows.
             let density = |piece: &Piece| {
                 piece.rows.len() as f64 / (f64::from(piece.hashes.last - piece.hashes.first) + 1.0)
@@ -185,12 +194,17 @@ impl<'a> Reach<'a> {
 
     /// It counts the rest as skipped, except for a look-up, whose step does that.
     pub fn pieces(&self, amp: AmpId, context: &Context<'a>) -> Vec<Piece<'a>> {
-        let mut pieces = pieces(self.relation, amp, context);
-        if let (Some(bands), Relation::Table(access)) = (&self.bands, self.relation) {
-            let all = row_count(&pieces);
-            pieces.retain(|piece| matches!(piece.store, Store::Segment { live, .. } if bands.touch(live.segment.band())));
-            let skipped = if access.index_value.is_some() { 0 } else { all - row_count(&pieces) };
-            context.meters.skippable.fetch_add(skipped as u64, Relaxed);
+        let (Some(bands), Relation::Table(access)) = (&self.bands, self.relation) else {
+            return pieces(self.relation, amp, context);
+        };
+        let mut skipped = 0;
+        let pieces = pieces_where(self.relation, amp, context, |live| {
+            let is_reached = bands.touch(live.segment.band());
+            skipped += if is_reached { 0 } else { live.segment.len() as u64 };
+            is_reached
+        });
+        if access.index_value.is_none() {
+            context.meters.skippable.fetch_add(skipped, Relaxed);
         }
         pieces
     }

@@ -10,6 +10,7 @@ use rowhash_sql::ast::ObjectKind;
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
+use crate::bands::Level;
 
 /// One unchanging view of the database, for the length of a request. Names match in any case.
 pub trait Catalog {
@@ -67,6 +68,11 @@ pub trait Catalog {
     fn amp_map(&self) -> &Arc<AmpMap>;
 
     fn stats(&self, table: TableId) -> Arc<TableStats>;
+
+    /// A table's [`crate::partition::levels`], which the catalog may keep between requests.
+    fn levels(&self, table: &Arc<TableDef>) -> Result<Arc<[Level]>> {
+        Ok(crate::partition::levels(table, None)?.into())
+    }
 
     /// What COLLECT STATISTICS has found.
     fn collected(&self, _table: TableId) -> Option<Arc<Collected>> {

@@ -12,7 +12,8 @@ use rowhash_core::collected::Collected;
 use rowhash_core::object::{DBC, DatabaseDef, MapDef, SYS_CALENDAR};
 use rowhash_core::rights::{Grant, Id, Membership, Rights, RoleDef};
 use rowhash_core::{AmpMap, Code, Error, Lifetime, Result, TableDef, TableId, TableStats, Vector};
-use rowhash_plan::{Access, Catalog, Object, SessionState, Target};
+use rowhash_plan::bands::Level;
+use rowhash_plan::{Access, Catalog, Object, SessionState, Target, partition};
 use rowhash_sql::ast::ObjectKind;
 
 use super::Transaction;
@@ -294,6 +295,14 @@ impl Catalog for StatementCatalog<'_> {
 
     fn stats(&self, table: TableId) -> Arc<TableStats> {
         self.with_survey(table, Survey::stats)
+    }
+
+    fn levels(&self, table: &Arc<TableDef>) -> Result<Arc<[Level]>> {
+        let bind = || Ok(partition::levels(table, Some(self))?.into());
+        match self.snapshot.tables.get(&table.id).filter(|_| !table.partitioning.is_empty()) {
+            Some(entry) => entry.estimates.levels(table, self.amp_map(), bind),
+            None => bind(),
+        }
     }
 
     fn collected(&self, table: TableId) -> Option<Arc<Collected>> {

@@ -24,7 +24,9 @@ use crate::{Activity, Database, Session};
 /// Of the values that are converted at once.
 const BATCH_VALUES: usize = 1 << 19;
 /// Of the pieces that wait for a thread or have one.
-const PIECES_MAX: usize = 32;
+const PIECES_MAX: usize = 256;
+/// With fewer, the threads run dry while the reader waits for the oldest piece, or for a core.
+const PIECES_PER_THREAD: usize = 8;
 
 /// Gives a file's lines, about a megabyte at a time.
 pub type Feed<'a> = &'a mut dyn FnMut() -> Result<Option<Records>>;
@@ -154,7 +156,7 @@ fn acquire(
     let allowed = input.error_limit.saturating_sub(tables.loading.rejected).max(1);
     let table = writer(database, transaction, &tables.errors[0])?;
     let mut errors = Errors { table, allowed, goes_on: input.goes_on, progress: Progress::default() };
-    let pieces_max = (database.threads() + 1).min(PIECES_MAX);
+    let pieces_max = (PIECES_PER_THREAD * database.threads()).min(PIECES_MAX);
     database.scope(|scope| {
         let (convert, mut started, mut has_ended) =
             (&convert, VecDeque::<Receiver<Result<Piece>>>::new(), false);

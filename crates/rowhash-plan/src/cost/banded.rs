@@ -1,18 +1,13 @@
 //! What the bands of a clustered table save a scan, and cost a merge join.
 
-use rowhash_core::{Clustering, Result, TableDef, Value};
+use rowhash_core::{Clustering, Result, Value};
 use rowhash_expr::{Expr, Op};
 
 use super::Planner;
-use crate::bands::{Bands, Level};
-use crate::partition;
+use crate::bands::Bands;
 use crate::steps::TableAccess;
 
 impl Planner<'_> {
-    pub(super) fn levels(&self, table: &TableDef) -> Result<Vec<Level>> {
-        partition::levels(table, Some(self.estimator.catalog))
-    }
-
     /// How many of `stored` rows lie in the bands that `conditions` reach, and how many bands that is on each AMP.
     pub(super) fn in_reach(
         &self,

@@ -205,7 +205,7 @@ impl<'a> Planner<'a> {
         // A session's own rows are all on its node, and not where their AMPs are.
         let index = index.filter(|_| table.lifetime == Lifetime::Permanent || !self.network.is_spread());
         let access = TableAccess {
-            levels: self.levels(&table)?.into(),
+            levels: self.estimator.catalog.levels(&table)?,
             table: table.clone(),
             alias,
             columns,
