@@ -53,6 +53,7 @@ impl<'a> Prepared<'a> {
     pub fn new(at: usize, context: Context<'a>) -> Result<Self> {
         let step = &context.program.steps[at];
         context.interrupt.check()?;
+        let_packets_leave(&context);
         let tasks = crate::heavy::share_out(tasks(step, &context), step)?;
         for (feed, morsel) in tasks.iter().flatten() {
             let (relation, meters) = (&step.feeds[*feed].input.relation, context.meters);
@@ -236,6 +237,9 @@ pub struct Worker<'a> {
 impl<'a> Worker<'a> {
     /// Runs a task, whose rows are then known by `number`.
     pub fn run(&mut self, task: usize, number: usize) -> Result<()> {
+        if matches!(task, 2 | 8) {
+            let_packets_leave(&self.prepared.context);
+        }
         let Prepared { step, tasks, context, .. } = self.prepared;
         for (feed, morsel) in &tasks[task] {
             let place = Place { number, feed: *feed, amp: morsel.amp, hashes: morsel.hashes };
@@ -292,5 +296,13 @@ impl<'a> Worker<'a> {
         work(scan, &mut Next { stages: &mut self.stages, place, interrupt: context.interrupt })?;
         own.extend(self.stages.drain(..count));
         Ok(())
+    }
+}
+
+/// Other sites may be waiting for what this one has yet to send. Once a worker has the core, the kernel can leave
+/// it there until its next tick, which is milliseconds away.
+fn let_packets_leave(context: &Context) {
+    if context.seat.is_some() && rayon::current_thread_index().is_some() {
+        std::thread::yield_now();
     }
 }
