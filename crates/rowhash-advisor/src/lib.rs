@@ -1,0 +1,1 @@
+//! Advice on physical design: which primary index spreads a table well, and which design suits a workload.
