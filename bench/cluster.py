@@ -14,10 +14,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from answers import Expected, difference
-from engines import Rowhash, Run, timed
+from engines import Run
+from interfaces import Served
 from report import figure, table
 from servers import Server, found, free_port, until_stopped
-from workload import RELEASE, Workload
+from workload import RELEASE, Query, Workload
 
 PASSWORD = "benchmark"
 # Both are dense keys of customer.
@@ -25,25 +26,6 @@ LOOK_UP = "\\set key random(1, 100000)\nSELECT c_name, c_acctbal FROM customer W
 UPDATE = (
     "\\set key random(1, 100000)\nUPDATE customer SET c_acctbal = c_acctbal + 0 WHERE c_custkey = :key;\n"
 )
-
-
-@dataclass(frozen=True)
-class Served(Rowhash):
-    """The command line, as a client of a server."""
-
-    server: Server
-
-    @property
-    def target(self) -> str:
-        return f"rowhash://dbc:{PASSWORD}@127.0.0.1:{self.server.port}"
-
-    def command(self, *arguments: str | Path) -> list[str | Path]:
-        return [RELEASE / "rowhash", *(self.target if it == self.directory else it for it in arguments)]
-
-    def load(self) -> float:
-        self.server.psql("ALTER SYSTEM RECONFIGURE", self.workload.schema())
-        commands = [self.command("load", self.target, *file) for file in self.workload.files().items()]
-        return sum(timed(partial(subprocess.run, command, check=True)) for command in commands)
 
 
 @contextmanager
@@ -93,7 +75,7 @@ def best(run: Run, expected: Expected) -> float:
 
 
 def main(
-    workload: Workload, queries: dict[int, str], expected: dict[str, Expected], amps: int, runs: int
+    workload: Workload, queries: dict[str, Query], expected: dict[str, Expected], amps: int, runs: int
 ) -> int:
     if len(os.sched_getaffinity(0)) < 2 or amps % 2:
         sys.exit("This benchmark needs two cores and an even count of AMPs.")
@@ -106,10 +88,10 @@ def main(
         engines = [Served(workload, 1, amps, server) for server in servers]
         loads = [engine.load() for engine in engines]
         rows, times = [["", "One node", "Two nodes", "One / two", "KiB sent"]], []
-        for number, sql in queries.items():
+        for name, (sql, _) in queries.items():
             (alone, to_client), (spread, to_all) = (measure(engine, sql, runs) for engine in engines)
             times.append((best(alone, expected[sql]), best(spread, expected[sql])))
-            rows.append(row(f"Q{number}, ms", *times[-1], figure((to_all - to_client) / 1024, 0)))
+            rows.append(row(f"{name}, ms", *times[-1], figure((to_all - to_client) / 1024, 0)))
         one, two = zip(*times, strict=True)
         rows.append(row("Geometric mean, ms", geometric_mean(one), geometric_mean(two)))
         rows += [row("Sum, ms", sum(one), sum(two)), row("Load, s", loads[0], loads[1])]

@@ -11,19 +11,22 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from answers import RULES, Answer, Cell, Expected, expectation, tie_broken
-from workload import RELEASE, Workload, definition, statements, without_indexes
+from servers import anonymous_bytes
+from workload import RELEASE, Query, Workload, definition, statements, without_indexes
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Run:
     seconds: list[float]
     answers: list[Answer]
     error: str | None = None
+    # Anonymous memory, if the engine has a limit.
+    peak_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,33 @@ class Engine(ABC):
     threads: int
     # Tells a scratch database from the one that is kept.
     suffix: str = field(default="", kw_only=True)
+    # Such as 1GiB.
+    memory: str | None = field(default=None, kw_only=True)
 
     @property
     def directory(self) -> Path:
         """Holds the database and nothing else."""
         return self.workload.directory / f"{self.name}{self.suffix}"
+
+    def text(self, query: Query) -> str:
+        return query.peer_sql
+
+    @contextmanager
+    def watching(self, process: int) -> Iterator[Callable[[], int]]:
+        """Gives the most anonymous memory that the process has been seen with. Looking takes time, so it needs a limit."""
+        peak, stop = 0, threading.Event()
+
+        def watch() -> None:
+            nonlocal peak
+            while self.memory and not stop.wait(0.005):
+                with suppress(OSError, RuntimeError):
+                    peak = max(peak, anonymous_bytes(process))
+
+        threading.Thread(target=watch).start()
+        try:
+            yield lambda: peak
+        finally:
+            stop.set()
 
     @abstractmethod
     def version(self) -> str: ...
@@ -73,7 +100,15 @@ class Rowhash(Engine):
         return f"{version} on {self.amps} AMPs"
 
     def command(self, *arguments: str | Path) -> list[str | Path]:
-        return [RELEASE / "rowhash", *arguments, "--threads", str(self.threads)]
+        limit = ["--memory", self.memory] if self.memory else []
+        return [RELEASE / "rowhash", *arguments, "--threads", str(self.threads), *limit]
+
+    def text(self, query: Query) -> str:
+        return query.sql
+
+    def timing(self, requests: list[str]) -> list[str | Path]:
+        """The command that prints each answer as CSV, and its time."""
+        return self.command(self.directory, "--timer", "--format", "csv", *requests)
 
     def load(self) -> float:
         commands = [self.command(self.directory, "--amps", str(self.amps), "-c", self.workload.schema())]
@@ -84,23 +119,21 @@ class Rowhash(Engine):
         return [self.run_one(sql, times) for sql in queries]
 
     def run_one(self, sql: str, times: int) -> Run:
-        # Each run has its own text, so that it is planned afresh, as the peers' runs are.
-        texts = [re.sub(r"\s", "\n" * (run + 1), sql, count=1) for run in range(times)]
-        requests = [argument for text in texts for argument in ("-c", text)]
-        command = self.command(self.directory, "--timer", "--format", "csv", *requests)
+        command = self.timing([argument for text in respelled(sql, times) for argument in ("-c", text)])
         with tempfile.TemporaryFile("w+", newline="") as output:
-            done = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, text=True, check=False)
-            if done.returncode != 0:
-                return Run([], [], f"exit status {done.returncode}: {done.stderr.strip()}")
+            process = subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, text=True)
+            with self.watching(process.pid) as peak:
+                _, said = process.communicate()
+            if process.returncode != 0:
+                return Run([], [], f"exit status {process.returncode}: {said.strip()}")
             output.seek(0)
-            lines = list(csv.reader(output))
-        answers: list[Answer] = []
-        for line in lines:
-            if line == lines[0]:
-                answers.append([])
-            else:
-                answers[-1].append([field or None for field in line or [""]])
-        return Run(timer_seconds(done.stderr), answers)
+            return Run(timer_seconds(said), answers_in(list(csv.reader(output))), peak_bytes=peak())
+
+    def first(self, sql: str) -> Run:
+        """From starting the process until it has ended."""
+        start = time.perf_counter()
+        run = self.run_one(sql, 1)
+        return replace(run, seconds=[time.perf_counter() - start])
 
     def create_like(self, table: str, name: str) -> str:
         return definition(table).replace(f"TABLE {table}", f"TABLE {name}")
@@ -129,7 +162,8 @@ class DuckDB(Engine):
     def connect(self) -> Any:
         import duckdb
 
-        return duckdb.connect(self.file, config={"threads": self.threads})
+        limit = {"memory_limit": self.memory} if self.memory else {}
+        return duckdb.connect(self.file, config={"threads": self.threads, **limit})
 
     def load(self) -> float:
         self.version()  # Imports the library, which is no part of the load.
@@ -152,9 +186,20 @@ class DuckDB(Engine):
 
             runs = []
             for sql in queries:
-                seconds = [timed(partial(fetch, sql)) for _ in range(times)]
-                runs.append(Run(seconds, [arrow_rows(fetch(sql))]))
+                with self.watching(os.getpid()) as peak:
+                    seconds = [timed(partial(fetch, sql)) for _ in range(times)]
+                runs.append(Run(seconds, [arrow_rows(fetch(sql))], peak_bytes=peak()))
             return runs
+
+    def first(self, sql: str) -> Run:
+        """From opening the database until the last row, in a process that has already loaded the libraries."""
+        import duckdb
+
+        duckdb.connect().sql("SELECT 1").to_arrow_table()
+        start = time.perf_counter()
+        with self.connect() as connection:
+            table = connection.sql(sql).to_arrow_table()
+            return Run([time.perf_counter() - start], [arrow_rows(table)])
 
     def create_like(self, table: str, name: str) -> str:
         return without_indexes(definition(table)).replace(f"TABLE {table}", f"TABLE {name}")
@@ -256,6 +301,22 @@ def copy_of(engine: E) -> Iterator[E]:
         yield copy
 
 
+def respelled(sql: str, times: int) -> list[str]:
+    """Each run has its own text, so that it is planned afresh, as the peers' runs are."""
+    return [re.sub(r"\s", "\n" * (run + 1), sql, count=1) for run in range(times)]
+
+
+def answers_in(lines: list[list[str]]) -> list[Answer]:
+    """Each starts with the same line of titles."""
+    answers: list[Answer] = []
+    for line in lines:
+        if line == lines[0]:
+            answers.append([])
+        else:
+            answers[-1].append([field or None for field in line or [""]])
+    return answers
+
+
 def timer_seconds(messages: str) -> list[float]:
     return [float(value) / 1000 for value in re.findall(r"^Time: ([\d.]+) ms$", messages, re.MULTILINE)]
 
@@ -273,4 +334,6 @@ def quoted(file: Path) -> str:
 def cell(value: object) -> Cell:
     if isinstance(value, int):
         return Decimal(value)
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "microseconds")
     return value if value is None or isinstance(value, float | Decimal) else str(value)

@@ -20,7 +20,7 @@ from statistics import geometric_mean
 from answers import RULES, difference
 from engines import DuckDB, Rowhash, expect, loaded
 from report import figure, table
-from workload import Workload, columns, last_order_key
+from workload import Query, Workload, columns, last_order_key
 
 TRANSACTIONS = 1000
 KEYS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}
@@ -92,8 +92,8 @@ def wait_until_quiet(directory: Path) -> float:
     return changed - start
 
 
-def main(rowhash: Rowhash, duckdb: DuckDB, queries: dict[int, str], runs: int) -> int:
-    workload, texts = rowhash.workload, list(queries.values())
+def main(rowhash: Rowhash, duckdb: DuckDB, queries: dict[str, Query], runs: int) -> int:
+    workload, texts = rowhash.workload, [query.sql for query in queries.values()]
     with loaded(rowhash) as ours, loaded(rowhash, "-fresh") as fresh:
         ours.execute(staging(ours))
         with shell_of(fresh) as control, shell_of(ours) as shell:
@@ -107,9 +107,9 @@ def main(rowhash: Rowhash, duckdb: DuckDB, queries: dict[int, str], runs: int) -
         expected = expect(theirs.file, texts, tuple(RULES))
 
     failed = False
-    for number, want, got in zip(queries, expected, actual, strict=True):
+    for name, want, got in zip(queries, expected, actual, strict=True):
         if fault := got.error or difference(want, got.answers[0]):
-            print(f"rowhash FAILED Q{number}: {fault}", file=sys.stderr)
+            print(f"rowhash FAILED {name}: {fault}", file=sys.stderr)
             failed = True
 
     def row(label: str, seconds: list[float]) -> list[str]:
@@ -120,7 +120,7 @@ def main(rowhash: Rowhash, duckdb: DuckDB, queries: dict[int, str], runs: int) -
 
     stages = [*straight, *settled]
     rows = [["", "Fresh, ms", "Straight after, ms", "Change", "Fresh, ms", "Settled, ms", "Change"]]
-    rows += [row(f"Q{number}", [stage[at] for stage in stages]) for at, number in enumerate(queries)]
+    rows += [row(name, [stage[at] for stage in stages]) for at, name in enumerate(queries)]
     rows.append(row("Geometric mean", list(map(geometric_mean, stages))))
     print(
         f"TPC-H at scale {workload.scale:g} on rowhash {rowhash.version()}, {rowhash.threads} threads, ",

@@ -19,7 +19,9 @@ class Column:
     name: str
     version: str
     load: Load
-    seconds: dict[int, float]
+    seconds: dict[str, float]
+    # The most anonymous memory that a query had. It is watched only under a limit.
+    peak_bytes: int
     load_is_earlier: bool
     queries_are_earlier: bool
 
@@ -57,10 +59,12 @@ def report(columns: list[Column]) -> str:
     names = [column.name for column in columns]
     means = [geometric_mean(column.seconds.values()) * 1000 for column in columns]
     rows = [["", *names, *(f"{name} / {names[0]}" for name in names[1:])]]
-    for number in columns[0].seconds:
-        rows.append(row(f"Q{number}, ms", [column.seconds[number] * 1000 for column in columns], old_queries))
+    for name in columns[0].seconds:
+        rows.append(row(f"{name}, ms", [column.seconds[name] * 1000 for column in columns], old_queries))
+    rows.append(row("Geometric mean, ms", means, old_queries))
+    if all(column.peak_bytes for column in columns):
+        rows.append(row("Peak anonymous memory, MiB", [column.peak_bytes / 2**20 for column in columns], old_queries))
     rows += [
-        row("Geometric mean, ms", means, old_queries),
         row("Load, s", [column.load.seconds for column in columns], old_loads),
         row("Load's peak RSS, MiB", [column.load.peak_bytes / 2**20 for column in columns], old_loads),
         row("Files, MiB", [column.load.file_bytes / 2**20 for column in columns], old_loads),

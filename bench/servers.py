@@ -42,8 +42,9 @@ class Server:
         command = [str(tool("pgbench")), "--no-vacuum", "--file=-", *map(str, options), self.url]
         return subprocess.check_output(command, input=script, text=True)
 
-    def anonymous_bytes(self) -> int:
-        return int(found(r"RssAnon:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())) * 1024
+
+def anonymous_bytes(process: int) -> int:
+    return int(found(r"RssAnon:\s+(\d+)", Path(f"/proc/{process}/status").read_text())) * 1024
 
 
 def found(pattern: str, text: str) -> str:
@@ -80,10 +81,11 @@ def until_stopped(server: Server, log: Path) -> Iterator[Server]:
 
 
 @contextmanager
-def rowhash(amps: int) -> Iterator[Server]:
+def rowhash(amps: int, directory: Path | None = None) -> Iterator[Server]:
+    """The database must not have been served before."""
     port, password = free_port(), secrets.token_hex()
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as output:
-        command = [RELEASE / "rowhash", "serve", Path(folder, "data"), f"--listen=127.0.0.1:{port}"]
+        command = [RELEASE / "rowhash", "serve", directory or Path(folder, "data"), f"--listen=127.0.0.1:{port}"]
         environment = {**os.environ, "ROWHASH_PASSWORD": password}
         process = subprocess.Popen([*map(str, command), f"--amps={amps}"], env=environment, stderr=output)
         with until_stopped(Server("rowhash", port, password, process), log) as server:

@@ -17,7 +17,7 @@ from psycopg import errors
 
 import servers
 from report import figure, table
-from servers import Server
+from servers import Server, anonymous_bytes
 
 CONNECTIONS = 500
 ITEMS = 1_000_000
@@ -170,7 +170,7 @@ async def soak(server: Server, seconds: int, seed: int) -> int:
     done, memory, end = Counter[str](), list[float](), time.monotonic() + seconds
     running = asyncio.gather(*(work(worker, end, done) for worker in workers))
     while not running.done():
-        memory.append(server.anonymous_bytes() / 2**20)
+        memory.append(anonymous_bytes(server.process.pid) / 2**20)
         await asyncio.sleep(1)
     await running
     await workers[0].audit()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from workload import Workload
+from workload import Query, Workload
 
 # Each table's primary index is its own key. That of a dimension is its first column.
 FACT_KEYS = {
@@ -38,6 +38,7 @@ class Tpcds(Workload):
         key = FACT_KEYS.get(table, fields.names[0])
         return f"CREATE MULTISET TABLE {table} ({columns}) UNIQUE PRIMARY INDEX ({key});\n"
 
-    def queries(self) -> dict[int, str]:
+    def queries(self) -> dict[str, Query]:
         files = sorted(self.folder.glob("[0-9][0-9].sql"))
-        return {int(file.stem): file.read_text().strip().removesuffix(";").strip() for file in files}
+        texts = {int(file.stem): file.read_text().strip().removesuffix(";").strip() for file in files}
+        return {f"Q{number}": Query(sql, sql) for number, sql in texts.items()}

@@ -112,7 +112,7 @@ def beside_a_stream(server: Server, workload: Workload, seconds: int, folder: Pa
     server.psql(workload.schema())
     for name, file in workload.files().items():
         subprocess.run([RELEASE / "rowhash", "load", server.url, name, file], check=True)
-    queries = list(workload.queries().values())
+    queries = [query.sql for query in workload.queries().values()]
     rows = [["", "Look-ups a second", "Median, ms", "99th percentile, ms", "TPC-H queries a second"]]
     for number, (name, options) in enumerate([("Flat out", []), ("1,000 a second", ["-R1000"])]):
         stop, streams = threading.Event(), list[float]()

@@ -7,12 +7,18 @@ import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 RELEASE = ROOT / "target" / "release"
 DATA = ROOT / "target" / "bench"
 SCHEMA = ROOT / "crates" / "rowhash" / "src" / "tpch" / "schema.sql"
+
+
+class Query(NamedTuple):
+    sql: str
+    # The same question as the peers spell it.
+    peer_sql: str
 
 
 @dataclass(frozen=True)
@@ -40,15 +46,18 @@ class Workload(ABC):
         finished, partial = self.directory / "parquet", self.directory / "parquet.partial"
         if not finished.exists():
             shutil.rmtree(partial, ignore_errors=True)
-            generator = Path(sys.executable).with_name("tpcgen-cli")
-            subprocess.run([generator, self.key, "parquet", "-s", str(self.scale), "-o", partial], check=True)
+            self.write_files(partial)
             partial.rename(finished)
+
+    def write_files(self, folder: Path) -> None:
+        generator = Path(sys.executable).with_name("tpcgen-cli")
+        subprocess.run([generator, self.key, "parquet", "-s", str(self.scale), "-o", folder], check=True)
 
     @abstractmethod
     def schema(self) -> str: ...
 
     @abstractmethod
-    def queries(self) -> dict[int, str]: ...
+    def queries(self) -> dict[str, Query]: ...
 
 
 @dataclass(frozen=True)
@@ -59,10 +68,10 @@ class Tpch(Workload):
     def schema(self) -> str:
         return SCHEMA.read_text()
 
-    def queries(self) -> dict[int, str]:
+    def queries(self) -> dict[str, Query]:
         printer = RELEASE / "examples" / "tpch_queries"
         script = subprocess.check_output([printer, str(self.scale), str(self.seed)], text=True)
-        return dict(enumerate(statements(script), start=1))
+        return {f"Q{number}": Query(sql, sql) for number, sql in enumerate(statements(script), start=1)}
 
 
 def last_order_key(workload: Workload) -> int:
