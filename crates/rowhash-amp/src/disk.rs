@@ -4,6 +4,7 @@
 //! [`Disk::sync_directory`].
 
 mod read_only;
+mod scratch;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -13,10 +14,14 @@ use std::path::Path;
 use bytes::Bytes;
 
 pub use self::read_only::ReadOnlyDisk;
+pub use self::scratch::Scratch;
 
 pub trait Disk: Send + Sync {
     /// Makes an empty file, in place of any with that name.
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+
+    /// Makes a file that goes when it is dropped. Only a crash during the call can leave it at `path`.
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>>;
 
     /// Opens a file that exists, for [`DiskFile::write_at`].
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
@@ -56,6 +61,14 @@ pub trait DiskFile: Send {
     fn sync(&mut self) -> io::Result<()>;
 }
 
+/// It is never synced.
+pub trait UnnamedFile: Send + Sync {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+
+    /// Fills all of `bytes`.
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
+}
+
 pub type DiskLock = Box<dyn Send + Sync>;
 
 /// The operating system's files. Those that it creates, and its directories, are private to their owner.
@@ -84,6 +97,12 @@ fn private() -> OpenOptions {
 impl Disk for OsDisk {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(OsFile(private().write(true).truncate(true).open(path)?, *self)))
+    }
+
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        let file = private().read(true).write(true).create_new(true).open(path)?;
+        fs::remove_file(path)?;
+        Ok(Box::new(file))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -163,6 +182,16 @@ impl DiskFile for OsFile {
             OsDisk::Durable => self.0.sync_data(),
             OsDisk::Temporary => Ok(()),
         }
+    }
+}
+
+impl UnnamedFile for File {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(bytes, offset)
     }
 }
 

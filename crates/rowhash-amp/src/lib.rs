@@ -22,7 +22,7 @@ mod testing;
 pub use amp::{Amp, CatalogLog};
 pub use compaction::arrival::stretch_rows;
 pub use delta::{Delta, Export};
-pub use disk::{Disk, DiskFile, DiskLock, OsDisk, ReadOnlyDisk};
+pub use disk::{Disk, DiskFile, DiskLock, OsDisk, ReadOnlyDisk, Scratch, UnnamedFile};
 pub use handle::{AmpHandle, Change, LiveSegment, Shard, TransactionId};
 pub use hashes::{Match, RowHashes};
 pub use locks::{LockTarget, Locks};

@@ -42,6 +42,11 @@ pub struct Options {
     pub bucket_bits: Option<BucketBits>,
     /// For all sessions together. By default three quarters of what the machine or its cgroup has.
     pub memory_bytes: Option<usize>,
+    /// What all queries together may spill to disk, counted as it would be in memory. By default 64 times
+    /// `memory_bytes`. With 0, a query that does not fit in memory fails.
+    pub spill_bytes: Option<usize>,
+    /// What one query keeps in memory before it spills. By default, and at most, two thirds of `memory_bytes`.
+    pub spill_after_bytes: Option<usize>,
     /// The most that one request runs on. By default one for each core.
     pub threads: Option<usize>,
     /// Leaves checkpoints and compaction to [`Database::checkpoint`] and [`Database::compact`], and an
@@ -151,7 +156,7 @@ impl Database {
             maintenance,
             store,
             lanes,
-            memory: Memory::new(options.memory_bytes).into(),
+            memory: Memory::new(options).into(),
             monitor: Arc::default(),
             spread: Registry::default(),
             workspaces: Mutex::default(),

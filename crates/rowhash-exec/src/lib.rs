@@ -23,6 +23,7 @@ mod sample;
 mod scan;
 mod share;
 mod sort;
+mod spill;
 mod spool;
 mod stage;
 mod step;
@@ -30,7 +31,7 @@ mod top;
 mod window;
 
 pub use answer::{Answer, Sink, Wave};
-pub use host::{Host, Storage};
+pub use host::{Host, Overflow, Storage};
 pub use lookup::Lookup;
 pub use route::{Crossing, Route, Site, Sites, To};
 pub use share::{Share, Streams};

@@ -176,7 +176,7 @@ impl Run {
         let context = self.context(meters);
         let exchange = Exchange::new(SpoolId(at), &context, post);
         if self.runs_here(at) {
-            Prepared::new(at, context)?.fill(&exchange, is_repeated)?;
+            Prepared::new(at, context)?.fill(&|| exchange.writer(), is_repeated)?;
         }
         Ok(exchange)
     }
@@ -284,6 +284,7 @@ pub struct Meters {
     pub not_skipped: AtomicU64,
     pub moved: AtomicU64,
     pub bytes_sent: AtomicU64,
+    pub spilled: AtomicU64,
     pub rows_per_amp: Vec<AtomicU64>,
     /// For the step's operators, and its spool so far.
     pub memory: Charge,
@@ -293,13 +294,14 @@ pub struct Meters {
 impl Meters {
     fn new(amps: usize, memory: Charge) -> Self {
         let [read_per_amp, rows_per_amp] = [(); 2].map(|()| (0..amps).map(|_| AtomicU64::new(0)).collect());
-        let [skippable, not_skipped, moved, bytes_sent] = Default::default();
+        let [skippable, not_skipped, moved, bytes_sent, spilled] = Default::default();
         Self {
             read_per_amp,
             skippable,
             not_skipped,
             moved,
             bytes_sent,
+            spilled,
             rows_per_amp,
             memory,
             surplus: Surplus::default(),
@@ -316,6 +318,7 @@ impl Meters {
             rows_skipped: self.skippable.load(Relaxed).saturating_sub(self.not_skipped.load(Relaxed)),
             rows_moved: self.moved.load(Relaxed),
             bytes_sent: self.bytes_sent.load(Relaxed),
+            bytes_spilled: self.spilled.load(Relaxed),
             rows_per_amp,
         }
     }

@@ -21,7 +21,6 @@ use crate::morsel::{MORSEL_ROWS, Morsel, Reach, aligned_morsels, live_rows, mors
 use crate::run::{Context, Tally};
 use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
-use crate::spool::Exchange;
 use crate::stage::{Compute, Filter, Next, Number, Place, PutOff, Rename, Stage};
 use crate::top::TopRows;
 use crate::window::WindowRows;
@@ -39,6 +38,9 @@ enum Common<'a> {
 pub type Task<'a> = Vec<(usize, Morsel<'a>)>;
 
 type Stages<'a> = Vec<Box<dyn Stage<'a> + 'a>>;
+
+/// Makes a worker's last stage, which takes the rows that come out of the step's operators.
+pub type Writers<'w, 'a> = &'w (dyn Fn() -> Box<dyn Stage<'a> + 'a> + Sync + 'w);
 
 /// A step whose morsels have been cut, and whose joins have their right sides.
 pub struct Prepared<'a> {
@@ -92,7 +94,7 @@ impl<'a> Prepared<'a> {
     }
 
     /// Runs all the tasks. `is_repeated` says that this is a later round of a recursion.
-    pub fn fill(&self, exchange: &Exchange, is_repeated: bool) -> Result<()> {
+    pub fn fill(&'a self, writers: Writers<'_, 'a>, is_repeated: bool) -> Result<()> {
         let rows = row_count(self.tasks.iter().flatten().flat_map(|(_, morsel)| &morsel.pieces));
         // Waking a thread takes longer than a few rows do, unless joins multiply them.
         let few = match self.step.all_operators().any(|operator| operator.as_join().is_some()) {
@@ -108,27 +110,27 @@ impl<'a> Prepared<'a> {
             surplus.open();
         }
         let workers = if rows < few { 1 } else { cores::count() };
-        self.work_off(self.tasks.len(), workers, exchange, |worker, number| worker.run(number, number))?;
+        self.work_off(self.tasks.len(), workers, writers, |worker, number| worker.run(number, number))?;
         let rests = surplus.close();
         let slices = Vec::from_iter(rests.iter().flat_map(Rest::slices));
         if slices.is_empty() {
             return Ok(());
         }
         let make = |worker: &mut Worker, at: usize| worker.make_pairs(slices[at].0, slices[at].1.clone());
-        self.work_off(slices.len(), cores::count(), exchange, make)
+        self.work_off(slices.len(), cores::count(), writers, make)
     }
 
     /// Has up to so many `workers` do `count` jobs between them.
     fn work_off(
-        &self,
+        &'a self,
         count: usize,
         workers: usize,
-        exchange: &Exchange,
+        writers: Writers<'_, 'a>,
         job: impl Fn(&mut Worker, usize) -> Result<()> + Sync,
     ) -> Result<()> {
         let taken = AtomicUsize::new(0);
         let work = || {
-            let mut worker = self.worker(exchange.writer());
+            let mut worker = self.worker(writers());
             let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
             for number in numbers.take_while(|&number| number < count) {
                 job(&mut worker, number)?;

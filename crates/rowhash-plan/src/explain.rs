@@ -43,6 +43,10 @@ pub fn explain(
         Some(program) if program.is_spread => format!(" {} bytes were sent between nodes.", number(bytes)),
         _ => String::new(),
     };
+    let spilled = |bytes| match bytes {
+        0 => String::new(),
+        _ => format!(" {} bytes were spilled to disk.", number(bytes)),
+    };
     let mut lines = Vec::new();
     let mut paragraph = |label: &str, text: &str| {
         let label = format!("{label:>4} ");
@@ -67,12 +71,14 @@ pub fn explain(
             _ => "We",
         };
         paragraph(&format!("{})", at + 1), &format!("{opening} {text}"));
-        measured.inspect(|measured| paragraph("", &(measurements(measured) + &sent(measured.bytes_sent))));
+        measured.inspect(|it| {
+            paragraph("", &(measurements(it) + &sent(it.bytes_sent) + &spilled(it.bytes_spilled)))
+        });
     }
     if let Some(profile) = profile {
         let (time, moved) = (profile.time().as_secs_f64() * 1e3, rows(profile.rows_moved()));
         ending += &format!(" The steps took {time:.3} ms in all, with {moved} moved between AMPs.");
-        ending += &sent(profile.bytes_sent());
+        ending += &(sent(profile.bytes_sent()) + &spilled(profile.bytes_spilled()));
     }
     paragraph("->", &ending);
     lines

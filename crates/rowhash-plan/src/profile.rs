@@ -25,6 +25,8 @@ pub struct StepProfile {
     pub rows_moved: u64,
     /// Bytes sent to other nodes. Those of the last step go to the coordinator.
     pub bytes_sent: u64,
+    /// Bytes written to temporary files for want of memory.
+    pub bytes_spilled: u64,
 }
 
 impl StepProfile {
@@ -34,6 +36,7 @@ impl StepProfile {
         self.rows_read += round.rows_read;
         self.rows_skipped += round.rows_skipped;
         self.bytes_sent += round.bytes_sent;
+        self.bytes_spilled += round.bytes_spilled;
         self.rows_moved += round.rows_moved;
         for (all, more) in
             [(&mut self.rows_per_amp, &round.rows_per_amp), (&mut self.read_per_amp, &round.read_per_amp)]
@@ -56,6 +59,10 @@ impl Profile {
 
     pub fn bytes_sent(&self) -> u64 {
         self.steps.iter().map(|step| step.bytes_sent).sum()
+    }
+
+    pub fn bytes_spilled(&self) -> u64 {
+        self.steps.iter().map(|step| step.bytes_spilled).sum()
     }
 
     pub fn time(&self) -> Duration {

@@ -26,7 +26,9 @@ fn main() -> Result<()> {
     let mut session = Database::open(directory, &Options { threads, ..Options::default() })?.session();
     for query in queries {
         let start = Instant::now();
-        let Some(Outcome::Rows(mut result)) = session.execute(&query)?.pop() else { panic!("not a query: {query}") };
+        let Some(Outcome::Rows(mut result)) = session.execute(&query)?.pop() else {
+            panic!("not a query: {query}")
+        };
         std::hint::black_box(result.to_arrow()?);
         eprintln!("Time: {:.3} ms", start.elapsed().as_secs_f64() * 1000.0);
         let mut export = Export::create(Path::new("-"), &ExportOptions::default())?;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Disk, DiskFile, DiskLock};
+use super::{Disk, DiskFile, DiskLock, UnnamedFile};
 
-/// Every change succeeds and does nothing. Only the lock is real.
+/// Every change succeeds and does nothing. Only the lock and unnamed files are real.
 pub struct ReadOnlyDisk(pub Arc<dyn Disk>);
 
 struct Dropped;
@@ -19,6 +19,10 @@ struct Dropped;
 impl Disk for ReadOnlyDisk {
     fn create(&self, _: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(Dropped))
+    }
+
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        self.0.create_unnamed(path)
     }
 
     fn open(&self, _: &Path) -> io::Result<Box<dyn DiskFile>> {

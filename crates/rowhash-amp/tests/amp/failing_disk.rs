@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk};
+use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk, UnnamedFile};
 
 const OS: OsDisk = OsDisk::Temporary;
 
@@ -46,6 +46,10 @@ impl Disk for FailingDisk {
         self.change()?;
         Ok(Box::new(FailingFile(self.clone(), OS.create(path)?)))
     }
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        OS.create_unnamed(path)
+    }
+
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(FailingFile(self.clone(), OS.open(path)?)))
     }

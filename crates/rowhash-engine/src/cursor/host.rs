@@ -1,13 +1,14 @@
-//! What one program draws on: its grant of memory, its user's SPOOL limit, and a lane.
+//! What one program draws on: its grant of memory, room to spill, its user's SPOOL limit, and a lane.
 //!
 //! Invariant: a program gives way only if none of its rows has been passed on, so it can start again unseen.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use rowhash_amp::Scratch;
 use rowhash_core::interrupt::Cause;
 use rowhash_core::{Code, Error, Interrupt, NodeId, Result};
-use rowhash_exec::Host;
+use rowhash_exec::{Host, Overflow};
 use serde::{Deserialize, Serialize};
 
 use crate::Database;
@@ -20,6 +21,8 @@ use crate::transaction::Transaction;
 pub const WAVE_BYTES_MAX: usize = 4 << 20;
 /// Doubling keeps the attempts few, but asking for nearly all would mean waiting for nearly everyone.
 const RETRY_SHARE_MAX: f64 = 0.75;
+/// What a query may keep would fill this many buffers for each worker. The rest of the budget has room for half as many.
+const BUFFERS: usize = 32;
 
 /// Serves one attempt at a program.
 pub struct Attempt {
@@ -186,6 +189,43 @@ impl Host for Attempt {
 
     fn on_workers(&self, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()> {
         self.means.database.run_for(&self.means.watch, work)
+    }
+
+    fn overflow(&self) -> Option<&dyn Overflow> {
+        self.means.database.memory().spill.is_on().then_some(&*self.means)
+    }
+}
+
+impl Means {
+    /// What it may keep in memory. The budget is unknown only while no request has needed a megabyte.
+    fn kept_bytes_max(&self) -> usize {
+        let memory = self.database.memory();
+        memory.spill.after(memory.known_limit().unwrap_or(usize::MAX))
+    }
+}
+
+impl Overflow for Means {
+    fn spare_bytes(&self) -> usize {
+        self.kept_bytes_max().saturating_sub(self.grant.used())
+    }
+
+    fn working_bytes(&self) -> usize {
+        (self.kept_bytes_max() / BUFFERS / self.database.threads()).max(1)
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        self.database.store().scratch()
+    }
+
+    fn hold_on_disk(&self, bytes: usize) -> Result<()> {
+        let (memory, directory) = (self.database.memory(), &self.database.store().directory);
+        let of_user = self.spool.iter().try_for_each(|spool| spool.hold(bytes));
+        of_user.and(memory.spill.hold(bytes, memory.limit(), directory))
+    }
+
+    fn release_on_disk(&self, bytes: usize) {
+        self.database.memory().spill.release(bytes);
+        self.spool.iter().for_each(|spool| _ = spool.used.fetch_sub(bytes, Relaxed));
     }
 }
 

@@ -6,6 +6,8 @@
 //! Invariant: no wait lasts for ever. Whoever is waited for is running and waits for nothing itself, or else
 //! soon counts as stalled and is passed by.
 
+mod spill;
+
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -14,6 +16,8 @@ use std::time::{Duration, Instant};
 use rowhash_core::{Code, Error, Result};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use self::spill::Spill;
+use super::Options;
 use super::queue::Queue;
 use crate::lock;
 use crate::monitor::Watch;
@@ -37,6 +41,7 @@ pub struct Memory {
     sorting: Queue<usize>,
     /// What each user with a SPOOL limit has in use, by name.
     spools: Mutex<HashMap<String, Weak<AtomicUsize>>>,
+    pub spill: Spill,
 }
 
 type Holders = HashMap<u64, Holder>;
@@ -49,14 +54,15 @@ struct Holder {
 }
 
 impl Memory {
-    pub fn new(limit: Option<usize>) -> Self {
-        let limit = limit.map_or_else(OnceLock::new, OnceLock::from);
+    pub fn new(options: &Options) -> Self {
+        let limit = options.memory_bytes.map_or_else(OnceLock::new, OnceLock::from);
         Self {
             limit,
             tickets: 0.into(),
             holders: Queue::default(),
             sorting: Queue::default(),
             spools: Mutex::default(),
+            spill: Spill::new(options),
         }
     }
 
@@ -273,7 +279,8 @@ mod tests {
     #[test]
     fn large_sorts_take_turns_and_small_ones_pass() {
         // Being cancelled, it fails wherever it would wait.
-        let (memory, watch) = (Memory::new(Some(60 << 20)), Watch::default());
+        let options = Options { memory_bytes: Some(60 << 20), ..Options::default() };
+        let (memory, watch) = (Memory::new(&options), Watch::default());
         watch.interrupt.raise(Cause::Cancelled);
         let turn = |mebibytes: usize| memory.turn_to_sort(mebibytes << 20, &watch);
         let (first, second) = (turn(10).unwrap(), turn(10).unwrap());

@@ -5,7 +5,7 @@
 //! catalog    a log: the topology, the tables, and the decisions to commit
 //! amp-N/     the segments and log of one copy of an AMP
 //! raft*      in a cluster, this node's part of the replicated log
-//! spool-N    rows that a write in progress has no memory for
+//! spool-N    for an instant, a file for the rows that a write or a query has no memory for
 //! spool-N-..  rows of a session's temporary tables
 //! ```
 //!
@@ -14,9 +14,12 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use rowhash_amp::{Disk, DiskLock};
+use rowhash_amp::{Disk, DiskLock, Scratch};
 use rowhash_core::{Code, Error, Result};
+
+use super::Store;
 
 const LOCK: &str = "lock";
 pub const CATALOG: &str = "catalog";
@@ -70,6 +73,14 @@ pub fn require_database(disk: &dyn Disk, directory: &Path) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(Code::BadInput, format!("{} is not a rowhash database", directory.display())))
+}
+
+impl Store {
+    pub fn scratch(&self) -> Result<Scratch> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let name = format!("{SPOOL_PREFIX}{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Scratch::create(&*self.disk, self.directory.join(name))
+    }
 }
 
 fn is_spool(name: &str) -> bool {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use rowhash_amp::{Disk, DiskFile, DiskLock};
+use rowhash_amp::{Disk, DiskFile, DiskLock, UnnamedFile};
 
 use crate::lock;
 
@@ -42,6 +42,10 @@ impl Disk for SpoolDisk {
             self.disk.create(&path)
         });
         Ok(Box::new(Unsynced(file.transpose()?)))
+    }
+
+    fn create_unnamed(&self, _: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        Err(ErrorKind::Unsupported.into())
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {

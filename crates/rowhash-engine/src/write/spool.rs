@@ -1,25 +1,22 @@
 //! Where packed blocks wait: in memory while its allowance and the shared budget last, and then in a file. So
 //! taking rows in never waits for memory.
 //!
-//! Invariant: a piece comes back as it was put, or reading it is an error. The file goes with the
-//! spool, or after a crash at the next open.
+//! Invariant: a piece comes back as it was put, or reading it is an error.
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, Once};
+use std::sync::{Once, OnceLock};
 
-use rowhash_amp::{Disk, DiskFile};
-use rowhash_core::{Code, Error, Result};
-use xxhash_rust::xxh3::xxh3_64;
+use rowhash_amp::Scratch;
+use rowhash_core::Result;
 
-use super::block::{Block, PARTITIONS, WORD};
+use super::block::{Block, PARTITIONS};
 use super::budget::Budget;
+use crate::Database;
 use crate::database::Grant;
-use crate::store::{SPOOL_PREFIX, Store};
+use crate::store::Store;
 use crate::transaction::Limit;
-use crate::{Database, lock};
 
 /// Rows shrink once they are sorted and encoded, so only then is their size known. A write that has packed
 /// this many times its table's whole limit, and the slack, is refused without waiting for that.
@@ -27,15 +24,14 @@ const SHRINKAGE_MAX: u64 = 8;
 const SLACK_BYTES: u64 = 64 << 20;
 
 pub struct Spool<'a> {
-    disk: &'a dyn Disk,
-    path: PathBuf,
+    store: &'a Store,
     allowance: AtomicUsize,
     /// Only the write's first spool has one.
     share: Option<Share>,
     limit: Option<Limit>,
     packed_bytes: AtomicU64,
-    /// With its length. Made by the first block that does not fit in memory.
-    file: Mutex<Option<(Box<dyn DiskFile>, u64)>>,
+    /// Made by the first block that does not fit in memory.
+    file: OnceLock<Result<Scratch>>,
 }
 
 /// The write's part of the memory that all sessions share.
@@ -57,17 +53,13 @@ enum Location {
 
 impl<'a> Spool<'a> {
     pub fn new(store: &'a Store, allowance: usize) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let name = format!("{SPOOL_PREFIX}{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        let (disk, path) = (&*store.disk, store.directory.join(name));
         Self {
-            disk,
-            path,
+            store,
             allowance: allowance.into(),
             share: None,
             limit: None,
             packed_bytes: 0.into(),
-            file: Mutex::new(None),
+            file: OnceLock::new(),
         }
     }
 
@@ -104,10 +96,10 @@ impl<'a> Spool<'a> {
         for partition in 0..PARTITIONS {
             if let Some((body, spare)) = bytes[block.extent(partition..partition + 1)].split_last_chunk_mut()
             {
-                *spare = checksum(body);
+                *spare = Scratch::checksum(body);
             }
         }
-        let offset = self.append(&bytes).map_err(|cause| Error::io("write", &self.path, &cause))?;
+        let offset = self.file()?.append(&bytes)?;
         Ok(Spooled { block, location: Location::File { offset } })
     }
 
@@ -124,14 +116,8 @@ impl<'a> Spool<'a> {
         is_granted
     }
 
-    fn append(&self, bytes: &[u8]) -> std::io::Result<u64> {
-        let mut file = lock(&self.file);
-        let (file, length) = match &mut *file {
-            Some(open) => open,
-            None => file.insert((self.disk.create(&self.path)?, 0)),
-        };
-        file.append(bytes)?;
-        Ok(std::mem::replace(length, *length + bytes.len() as u64))
+    fn file(&self) -> Result<&Scratch> {
+        self.file.get_or_init(|| self.store.scratch()).as_ref().map_err(Clone::clone)
     }
 
     /// Hands over the piece of each of `partitions` that has one.
@@ -151,35 +137,19 @@ impl<'a> Spool<'a> {
         let extent = block.extent(partitions.clone());
         let bytes: Cow<[u8]> = match location {
             Location::Memory(bytes) => bytes[extent.clone()].into(),
-            Location::File { offset } => self
-                .disk
-                .read(&self.path, offset + extent.start as u64, extent.len() as u64)
-                .map_err(|cause| Error::io("read", &self.path, &cause))?
-                .into(),
-        };
-        let is_sound = |piece: &&[u8]| {
-            matches!(location, Location::Memory(_))
-                || piece.split_last_chunk().is_some_and(|(body, spare)| *spare == checksum(body))
+            Location::File { offset } => {
+                self.file()?.read(offset + extent.start as u64, extent.len())?.into()
+            }
         };
         let mut rest = &bytes[..];
         for partition in partitions.filter(|&partition| block.rows(partition) > 0) {
-            let piece = rest.split_off(..block.extent(partition..partition + 1).len()).filter(is_sound);
-            let changed = || format!("{} did not read back as it was written", self.path.display());
-            take(partition, piece.ok_or_else(|| Error::new(Code::Damaged, changed()))?);
+            let piece;
+            (piece, rest) = rest.split_at(block.extent(partition..partition + 1).len());
+            if let Location::File { .. } = location {
+                self.file()?.verified(piece)?;
+            }
+            take(partition, piece);
         }
         Ok(())
-    }
-}
-
-fn checksum(body: &[u8]) -> [u8; WORD] {
-    xxh3_64(body).to_le_bytes()
-}
-
-impl Drop for Spool<'_> {
-    fn drop(&mut self) {
-        if lock(&self.file).take().is_some() {
-            // A file that stays behind is harmless, and the next open deletes it.
-            let _ = self.disk.remove(&self.path);
-        }
     }
 }

@@ -105,8 +105,12 @@ fn a_failed_or_abandoned_load_leaves_nothing() {
 
     let abandoned = database.load_new(table.clone()).unwrap();
     abandoned.append(columns(&table, &rows)).unwrap();
-    assert!(files(directory.path()).iter().any(|name| name.starts_with("spool-")));
+    assert_eq!(files(directory.path()), before);
+    #[cfg(target_os = "linux")]
+    assert_eq!(unnamed_files(directory.path()).len(), 1);
     drop(abandoned);
+    #[cfg(target_os = "linux")]
+    assert!(unnamed_files(directory.path()).is_empty());
     let error = load(&database, &table, &[&rows[..], &rows[8999..]].concat()).unwrap_err();
     assert_eq!(error.code(), Code::DuplicateRow);
     assert!(database.table("t").is_none());

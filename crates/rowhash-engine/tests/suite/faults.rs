@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk};
+use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk, UnnamedFile};
 use rowhash_core::{DataType, Result, TableKind};
 use rowhash_engine::{Database, Options};
 
@@ -19,7 +19,7 @@ struct FaultyDisk {
     failing: std::ops::Range<usize>,
 }
 
-struct FaultyFile(FaultyDisk, Box<dyn DiskFile>);
+struct FaultyFile<F>(FaultyDisk, F);
 
 impl FaultyDisk {
     fn attempt(&self) -> io::Result<OsDisk> {
@@ -33,6 +33,10 @@ impl FaultyDisk {
 impl Disk for FaultyDisk {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(FaultyFile(self.clone(), self.attempt()?.create(path)?)))
+    }
+
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        Ok(Box::new(FaultyFile(self.clone(), self.attempt()?.create_unnamed(path)?)))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
@@ -76,7 +80,17 @@ impl Disk for FaultyDisk {
     }
 }
 
-impl DiskFile for FaultyFile {
+impl UnnamedFile for FaultyFile<Box<dyn UnnamedFile>> {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.attempt().and_then(|_| self.1.write_at(offset, bytes))
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.0.attempt().and_then(|_| self.1.read_at(offset, bytes))
+    }
+}
+
+impl DiskFile for FaultyFile<Box<dyn DiskFile>> {
     /// A failure tears the write in half.
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let (first, second) = bytes.split_at(bytes.len() / 2);

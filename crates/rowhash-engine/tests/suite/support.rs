@@ -33,6 +33,18 @@ pub fn database(amps: usize, memory_bytes: usize) -> Database {
     Database::temporary(&options(amps, memory_bytes)).unwrap()
 }
 
+/// The spool files that this process has open in a directory, and that have lost their names.
+#[cfg(target_os = "linux")]
+pub fn unnamed_files(directory: &std::path::Path) -> Vec<std::fs::Metadata> {
+    let start = directory.canonicalize().unwrap().join("spool-").display().to_string();
+    let open = std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| {
+        let link = entry.ok()?.path();
+        let file = std::fs::read_link(&link).ok()?.display().to_string();
+        (file.starts_with(&start) && file.ends_with("(deleted)")).then(|| link.metadata().ok())?
+    });
+    open.collect()
+}
+
 /// A table `t` of nullable columns `c0`, `c1`..., with a non-unique primary index on the first.
 pub fn table(kind: TableKind, types: &[DataType]) -> TableDef {
     let column = |(at, &data_type)| ColumnDef::new(format!("c{at}"), data_type);

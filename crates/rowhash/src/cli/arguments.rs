@@ -131,6 +131,9 @@ pub struct DatabaseArguments {
     /// Memory limit, such as 512M or 8G [default: from the machine and its cgroup]
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     memory: Option<usize>,
+    /// Limit on what queries spill to disk; 0 forbids it [default: 64 times the memory limit]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size_or_zero)]
+    spill: Option<usize>,
     /// Threads [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = count(1024))]
     threads: Option<usize>,
@@ -192,11 +195,13 @@ impl Arguments {
                 "this command takes a directory, not a URL; put ./ before a DIR that looks like one".into()
             );
         }
-        if let DatabaseArguments { amps: None, bucket_bits: None, memory: None, .. } = self.database {
+        if let DatabaseArguments { amps: None, bucket_bits: None, memory: None, spill: None, .. } =
+            self.database
+        {
             self.server = Some(url.parse().map_err(|error: rowhash::Error| error.to_string())?);
             return Ok(());
         }
-        Err("with a URL, --amps, --bucket-bits and --memory are the server's to choose".into())
+        Err("with a URL, --amps, --bucket-bits, --memory and --spill are the server's to choose".into())
     }
 
     fn order_scripts(&mut self, matches: &ArgMatches) {
@@ -215,6 +220,7 @@ impl DatabaseArguments {
             amps: self.amps,
             bucket_bits: self.bucket_bits,
             memory_bytes: self.memory,
+            spill_bytes: self.spill,
             threads: self.threads,
             ..Options::default()
         }
@@ -259,6 +265,10 @@ pub fn size(text: &str) -> Result<usize, &'static str> {
         .filter(|&bytes| bytes >= 1.0)
         .map(|bytes| bytes as usize)
         .ok_or("expected a size such as 512M or 8G")
+}
+
+fn size_or_zero(text: &str) -> Result<usize, &'static str> {
+    if text == "0" { Ok(0) } else { size(text) }
 }
 
 /// Past 300, order keys outgrow INTEGER.

@@ -57,6 +57,7 @@ fn a_wrong_command_line_gives_status_2_and_creates_nothing() {
         "db --amps 0",
         "db --bucket-bits 18",
         "db --memory lots",
+        "db --spill lots",
         "db --threads 0",
         "db --format xml",
         "db other",

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use fastrand::Rng;
-use rowhash_amp::{Disk, DiskFile, DiskLock};
+use rowhash_amp::{Disk, DiskFile, DiskLock, UnnamedFile};
 
 const SECTOR_BYTES: usize = 512;
 
@@ -238,6 +238,11 @@ impl Disk for MemoryDisk {
             Ok(image.files.len() - 1)
         })?;
         Ok(Box::new(MemoryFile { disk: self.clone(), number }))
+    }
+
+    /// Nothing of it outlasts a crash, so a real one will do.
+    fn create_unnamed(&self, _: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        Ok(Box::new(tempfile::tempfile()?))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {

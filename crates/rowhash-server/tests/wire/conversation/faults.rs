@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use bytes::Bytes;
-use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk};
+use rowhash_amp::{Disk, DiskFile, DiskLock, OsDisk, UnnamedFile};
 use rowhash_engine::{Database, Options};
 use rowhash_server::{Config, Server};
 use tempfile::TempDir;
@@ -34,6 +34,10 @@ impl Disk for Trap {
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         assert!(!self.panics_at_next_file.swap(false, SeqCst), "on purpose");
         Ok(Box::new(TrappedFile(self.clone(), DISK.create(path)?)))
+    }
+
+    fn create_unnamed(&self, path: &Path) -> io::Result<Box<dyn UnnamedFile>> {
+        DISK.create_unnamed(path)
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
