@@ -8,6 +8,7 @@
 //! | Read a result | [`ResultSet::iter`] for rows, or [`ResultSet::to_arrow`] for batches |
 //! | Add many rows | [`load_batches`] for Arrow, or [`load_files`] for CSV, JSON and Parquet |
 //! | Write a result to a file | [`export::Export`] |
+//! | Choose a primary index | [`load::advise_files`], or [`advisor::keys::advise_table`] |
 //! | Use a server instead | [`Remote::connect`] |
 //!
 //! ```
@@ -64,6 +65,7 @@ pub mod tpch;
 pub use connection::{Append, Connection, Piece, Target};
 pub use load::{LoadOptions, LoadReport, load_batches, load_files};
 pub use remote::{Remote, Url, Utility};
+pub use rowhash_advisor as advisor;
 pub use rowhash_core::{BucketBits, Code, DataType, Error, Result, TableDef, Value, Values, Vector};
 pub use rowhash_engine::*;
 pub use {arrow_array, arrow_schema};

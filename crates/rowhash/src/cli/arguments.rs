@@ -9,6 +9,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use rowhash::{BucketBits, Options, Url};
 use rowhash_core::AmpMap;
 
+use super::advise::Advise;
 use super::backup::Folder;
 use super::check::Check;
 use super::export::Export;
@@ -22,6 +23,7 @@ Examples:
   rowhash sales                               The shell, on the database in ./sales
   rowhash demo                                Load generated data and explain some queries
   rowhash load sales orders orders.csv        Load a file into a table of the database in ./sales
+  rowhash advise orders.csv --amps 216        Show how each primary index would spread that file
   rowhash serve sales                         Serve it to psql and other clients on 127.0.0.1:5433
   rowhash sales -c 'SELECT COUNT(*) FROM orders'
   rowhash sales --format csv < report.sql > report.csv
@@ -91,6 +93,8 @@ pub enum Command {
     Load(Box<Load>),
     /// Write a table or a query's result to a CSV, JSON Lines or Parquet file
     Export(Export),
+    /// Rank the primary indexes of a file or a table by their skew, or propose a design for a database
+    Advise(Box<Advise>),
     /// Run a BTEQ script from standard input
     #[command(
         after_help = "Examples:\n  rowhash bteq sales < nightly.bteq\n  rowhash bteq < nightly.bteq   (its .LOGON names a server)"
@@ -110,13 +114,6 @@ pub enum Command {
     /// Print the script with which a shell completes rowhash's commands and options
     #[command(after_help = COMPLETIONS_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
-    // Taken for a DIR, one of these names would quietly make a database.
-    #[command(name = "advise", hide = true)]
-    #[command(disable_help_flag = true)]
-    Reserved {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        _rest: Vec<String>,
-    },
 }
 
 #[derive(Args)]
@@ -146,16 +143,15 @@ impl Arguments {
         let given = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
         let refuse = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         match arguments.command {
-            Some(Command::Reserved { .. }) => refuse(
-                "this version has no advise command; \
-                 put ./ before a DIR of such a name",
-            ),
             Some(_) if ["directory", "sql", "file", "format", "timer", "exact"].into_iter().any(given) => {
                 refuse("a command comes before its DIR, and takes no -c, -f, --format, --timer or --exact")
             }
             _ => arguments.order_scripts(&matches),
         }
         arguments.find_server(&matches).unwrap_or_else(|message| refuse(&message));
+        if let Some(Command::Advise(advise)) = &arguments.command {
+            advise.check(&matches).unwrap_or_else(|message| refuse(&message));
+        }
         arguments
     }
 
@@ -177,6 +173,7 @@ impl Arguments {
             Some(Command::Export(export)) => (true, vec![&*export.file]),
             Some(Command::Backup(it) | Command::Restore(it)) => (true, vec![Path::new(&it.folder)]),
             Some(Command::Bteq(_) | Command::Fastload(_)) => (true, Vec::new()),
+            Some(Command::Advise(advise)) => (false, advise.more.iter().map(PathBuf::as_path).collect()),
             Some(_) => (false, Vec::new()),
         };
         others.extend(
@@ -228,7 +225,7 @@ impl DatabaseArguments {
 }
 
 fn is_url(text: &str) -> bool {
-    text.contains("://") || (Url::is_attempted(text) && !Path::new(text).is_dir())
+    text.contains("://") || (Url::is_attempted(text) && !Path::new(text).exists())
 }
 
 /// Takes out of an error any argument that could hold a password.

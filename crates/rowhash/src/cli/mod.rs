@@ -3,6 +3,7 @@
 //! Invariant: standard output carries only results. Counts, timings, prompts and errors go to
 //! standard error.
 
+mod advise;
 mod arguments;
 mod backup;
 mod bteq;
@@ -13,6 +14,7 @@ mod export;
 mod fastload;
 mod load;
 mod output;
+mod reading;
 mod screen;
 mod serve;
 mod shell;
@@ -80,12 +82,12 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
             Err(Stop::Exited(fastload::run(it, it.site(arguments.server.as_ref(), &options))))
         }
         Some(Command::Serve(serve)) => Ok(serve.run(&options)?),
+        Some(Command::Advise(advise)) => advise.run(&options),
         Some(Command::Check(check)) => check.run(&options),
         Some(Command::Backup(folder)) => folder.back_up(arguments.server.as_ref(), &options),
         Some(Command::Restore(folder)) => folder.restore(arguments.server.as_ref(), &options),
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
         Some(Command::Completions { shell }) => print(|out| out.write_all(&Arguments::completions(*shell))),
-        Some(Command::Reserved { .. }) => unreachable!("the command line refuses reserved names"),
     }
 }
 

@@ -6,11 +6,13 @@
 //! design            a table for files that have none
 //! sieve, keys       the rows that do not fit, by themselves or with others
 //! rejects           their error table
+//! advise            the same rows, counted for the advisor and not stored
 //! ```
 //!
 //! Invariant: every value of every file is stored as it is or its row is in the error table, all in one commit.
 //! Otherwise nothing is stored, and the error names the first fault. Each thread holds one piece at a time.
 
+mod advise;
 mod batches;
 mod columns;
 mod design;
@@ -30,6 +32,7 @@ use rayon::prelude::*;
 use rowhash_core::{Code, Error, Result, TableDef, Value};
 use rowhash_engine::{Loaded, RowRules};
 
+pub use self::advise::advise_files;
 pub use self::batches::load_batches;
 pub use self::in_place::with_files;
 pub use self::options::{DateOrder, DecimalMark, FileFormat, LoadOptions, Progress, Stage};

@@ -1,5 +1,6 @@
 //! The command, the loaders and TPC-H, tested as their users meet them.
 
+mod advise;
 mod cluster;
 mod command_line;
 mod delimited;

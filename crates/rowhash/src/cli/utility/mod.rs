@@ -44,7 +44,7 @@ pub fn character_set(name: &str) -> Result<&'static Encoding, &'static str> {
         "UTF16" => Ok(UTF_16LE),
         "LATIN1_0A" | "LATIN1252_0A" | "LATIN1252_3A0" => Ok(WINDOWS_1252),
         "LATIN9_0A" => Ok(ISO_8859_15),
-        _ => super::load::encoding(name),
+        _ => super::reading::encoding(name),
     }
 }
 
