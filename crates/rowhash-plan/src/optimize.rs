@@ -10,11 +10,33 @@ use crate::steps::{Numbering, Placement, Program};
 use crate::walk::ColumnSet;
 use crate::{Catalog, Settings, join_index};
 
+impl Query {
+    /// As the optimizer has it before it chooses anything by cost.
+    pub fn rewritten(mut self, catalog: &dyn Catalog, settings: &Settings) -> Result<Self> {
+        let needed = self.needed();
+        (self.plan, self.shared) =
+            rewrite(self.plan, self.shared, &needed, &mut self.columns, catalog, settings)?;
+        Ok(self)
+    }
+
+    /// Its steps, and the nanoseconds of one core that they are expected to take.
+    pub fn costed(self, catalog: &dyn Catalog, settings: &Settings) -> Result<(Program, f64)> {
+        choose(self.rewritten(catalog, settings)?, catalog, settings)
+    }
+
+    fn needed(&self) -> ColumnSet {
+        let made = self.outputs.iter().map(|(id, _)| *id).filter(|&id| Some(id) != self.amp);
+        made.chain(self.order.iter().map(|key| key.column)).collect()
+    }
+}
+
 pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Result<Program> {
-    let Query { plan, shared, outputs, order, limit, amp, mut columns } = query;
-    let made = outputs.iter().map(|(id, _)| *id).filter(|&id| Some(id) != amp);
-    let mut needed: ColumnSet = made.chain(order.iter().map(|key| key.column)).collect();
-    let (mut plan, mut shared) = rewrite(plan, shared, &needed, &mut columns, catalog, settings)?;
+    query.costed(catalog, settings).map(|(program, _)| program)
+}
+
+fn choose(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Result<(Program, f64)> {
+    let mut needed = query.needed();
+    let Query { mut plan, mut shared, outputs, order, limit, amp, mut columns } = query;
     join_index::substitute(&mut plan, &mut shared, &needed, &mut columns, catalog, settings)?;
     let read = shared_columns(&plan, &shared);
     let network = Network::of(shared.iter().chain([&plan]), catalog);
@@ -32,13 +54,9 @@ pub fn optimize(query: Query, catalog: &dyn Catalog, settings: &Settings) -> Res
     let mut lowering = Lowering::new(&columns);
     shared.iter().zip(&read).for_each(|(node, read)| lowering.share(node, read));
     let steps = lowering.finish(&node, &needed, &Placement::Answer { order, limit });
-    Ok(Program {
-        steps,
-        outputs,
-        columns: columns.into(),
-        amp_map: catalog.amp_map().clone(),
-        is_spread: network.is_spread(),
-    })
+    let (amp_map, is_spread) = (catalog.amp_map().clone(), network.is_spread());
+    let cost = shared.iter().chain([&node]).map(|node| node.total_cost()).sum();
+    Ok((Program { steps, outputs, columns: columns.into(), amp_map, is_spread }, cost))
 }
 
 /// Those that are read of each shared result.

@@ -74,7 +74,7 @@ impl Plan {
         rule(self)
     }
 
-    pub(crate) fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
         self.children().into_iter().for_each(|child| child.walk(visit));
     }

@@ -444,6 +444,10 @@ impl Node {
         }
     }
 
+    pub fn total_cost(&self) -> f64 {
+        self.cost.total()
+    }
+
     pub fn is_duplicated(&self) -> bool {
         matches!(self.work, Work::Spool(_, Placement::Duplicated))
     }

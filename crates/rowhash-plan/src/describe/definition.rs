@@ -209,12 +209,12 @@ fn partitioning(levels: &[PartitionLevel]) -> Option<String> {
     }
 }
 
-/// In quotes, unless it can stand without.
 pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-pub(super) fn name(name: &str) -> String {
+/// In quotes, unless it can stand without.
+pub fn name(name: &str) -> String {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');

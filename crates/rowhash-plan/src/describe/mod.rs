@@ -6,6 +6,7 @@ mod listing;
 pub mod statistics;
 
 use self::definition::create_table;
+pub use self::definition::name as sql_name;
 pub(crate) use self::definition::{create_map, quoted};
 pub use self::facts::{
     ColumnFacts, IndexFacts, indexes, is_missing_view, kind_code, request_text, view_ending,

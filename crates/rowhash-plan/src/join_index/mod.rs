@@ -22,6 +22,7 @@ use std::sync::Arc;
 use rowhash_core::{Code, ColumnId, DataType, Error, Layout, Result, TableDef, TableId, Value};
 use rowhash_expr::{Expr, Function, Op};
 
+pub use self::block::{Block, Flat};
 pub(crate) use self::choice::substitute;
 pub use self::upkeep::{Probe, Template, Upkeep, with_listings};
 pub use crate::bind::join_index::require_table;
