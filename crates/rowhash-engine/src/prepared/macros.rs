@@ -151,17 +151,24 @@ pub fn is_settled(definition: &MacroDef, statement: &Statement) -> bool {
     !definition.name.is_empty() && !statement.is_definition()
 }
 
-fn parse(definition: &Arc<MacroDef>, is_exact: bool) -> Result<Prepared> {
-    let body = match rowhash_sql::parse_in_mode(&definition.text, is_exact)?.pop() {
-        Some(Statement::Using(request)) => request.body,
-        Some(Statement::Define(statement)) if matches!(*statement, Definition::Macro { .. }) => {
-            let Definition::Macro { definition, .. } = *statement else {
-                unreachable!("it has just matched")
-            };
-            definition.body
+impl Prepared {
+    /// The statements of a macro, or of a request that starts with USING.
+    pub fn body_of(definition: &MacroDef, is_exact: bool) -> Result<Vec<Statement>> {
+        match rowhash_sql::parse_in_mode(&definition.text, is_exact)?.pop() {
+            Some(Statement::Using(request)) => Ok(request.body),
+            Some(Statement::Define(statement)) if matches!(*statement, Definition::Macro { .. }) => {
+                let Definition::Macro { definition, .. } = *statement else {
+                    unreachable!("it has just matched")
+                };
+                Ok(definition.body)
+            }
+            _ => Err(Error::new(Code::Damaged, "its text defines no macro")),
         }
-        _ => return Err(Error::new(Code::Damaged, "its text defines no macro")),
-    };
+    }
+}
+
+fn parse(definition: &Arc<MacroDef>, is_exact: bool) -> Result<Prepared> {
+    let body = Prepared::body_of(definition, is_exact)?;
     Ok(Prepared {
         types: definition.parameters.iter().map(|parameter| parameter.data_type).collect(),
         within: Some(definition.clone()),

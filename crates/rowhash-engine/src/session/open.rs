@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use rowhash_core::{DataType, Error, Interrupt, Result, Vector};
-use rowhash_plan::{Control, SessionState};
+use rowhash_plan::{Catalog, Control, SessionState};
 use rowhash_sql::ast::Statement;
 
 use super::rolled_back;
@@ -197,6 +197,21 @@ impl Session {
     pub fn describe(&mut self, request: &mut Prepared, types: &[Option<DataType>]) -> Result<Description> {
         self.open_unlogged();
         self.attempt(|session| request.describe(session, types))
+    }
+
+    /// Lends the catalog as the session sees it, to bind and cost statements without running them. Nothing is
+    /// locked. `look` runs on the database's threads, as do its parallel iterators.
+    pub fn with_catalog<T: Send>(
+        &mut self,
+        look: impl FnOnce(&(dyn Catalog + Sync)) -> Result<T> + Send,
+    ) -> Result<T> {
+        let was_open = self.open.is_some();
+        self.open_unlogged();
+        let found = self.attempt(|session| {
+            let transaction = &*session.transaction()?;
+            transaction.database().run_for(&transaction.context.watch, || look(&transaction.catalog()))
+        })?;
+        if was_open { Ok(found) } else { self.finish().map(|()| found) }
     }
 
     /// Grows whenever the transaction changes anything, and starts again at 0 with the next one.
