@@ -11,6 +11,7 @@ before and after 1,000 transactions. Both always load afresh, and ignore --engin
 `cluster` times TPC-H on one node and on two, with a core each.
 `design` times secondary indexes, partitions, skewed joins and a join index, each against doing without.
 `files` times loads of CSV on rowhash and DuckDB, FastLoad and BTEQ, and starting up.
+`advise` times advice on lineitem against DuckDB's count of each column's distinct values.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -30,6 +31,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import advise
 import cluster
 import collisions
 import design
@@ -51,6 +53,8 @@ from workload import Tpch, Workload, build
 SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design", "files"]
 SUITES += ["weblog", "wide", "scaling"]
 ITEMS = {"design": [*design.ITEMS], "files": [*files.ITEMS], "wide": [*wide.ITEMS]}
+SUITES += ["advise"]
+ITEMS["advise"] = advise.ITEMS
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -116,6 +120,8 @@ def main() -> int:
     duckdb = DuckDB(workload, chosen.threads, memory=chosen.memory)
     if chosen.suite == "wide":
         return wide.main(rowhash, duckdb, chosen.items, chosen.runs, chosen.reuse)
+    if chosen.suite == "advise":
+        return advise.main(rowhash, duckdb, chosen.items, chosen.runs, chosen.reuse)
     if chosen.suite == "cluster":
         expected = expected_answers(duckdb, list(queries.values()), tuple(RULES))
         return cluster.main(workload, queries, expected, chosen.amps, chosen.runs)

@@ -1,5 +1,7 @@
 //! `rowhash advise` on files and on one table: what it chooses, prints and refuses.
 
+mod figures;
+
 use std::collections::HashMap;
 
 use rowhash_core::hash::RowHasher;
