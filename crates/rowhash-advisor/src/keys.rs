@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::placement::Placement;
 pub use self::rank::Grade;
+pub(crate) use self::rank::busiest_by_chance;
 pub use self::sample::Sample;
 pub use self::stored::advise_table;
 use self::tally::Tally;

@@ -99,7 +99,7 @@ fn is_named_as_key(column: &ColumnDef) -> bool {
 }
 
 /// The rows that the busiest AMP would seldom pass if each row went to any AMP at random.
-fn busiest_by_chance(rows: f64, amps: f64) -> f64 {
+pub fn busiest_by_chance(rows: f64, amps: f64) -> f64 {
     let mean = rows / amps;
     (mean + (2.0 * mean * amps.ln()).sqrt() + amps.ln() / 3.0).ceil()
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::Args;
+use rowhash::advisor::design::Workload;
 use rowhash::{Code, Database, Error, Options, Result};
 use rowhash_cluster::{Ending, Node};
 use rowhash_core::object::DBC;
@@ -110,6 +111,11 @@ impl Serve {
         }
         tracing::info!("shutting down");
         drop(server);
+        // `rowhash advise` cannot open a node's directory, and a node without its peers cannot run a query.
+        if node.is_none() {
+            let kept = Workload::logged(&mut database.session()).and_then(|it| it.keep(&self.directory));
+            kept.unwrap_or_else(|error| tracing::warn!("the query log was not kept: {}", error.message()));
+        }
         drop(node);
         match ending {
             None => database.checkpoint()?,

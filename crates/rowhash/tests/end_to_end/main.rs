@@ -5,6 +5,7 @@ mod cluster;
 mod command_line;
 mod delimited;
 mod demo;
+mod design;
 mod export;
 mod parquet;
 mod remote;

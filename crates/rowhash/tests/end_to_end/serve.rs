@@ -161,6 +161,29 @@ fn every_file_is_private_whatever_the_umask() {
 }
 
 #[test]
+fn a_clean_stop_leaves_the_queries_for_the_advisor() {
+    let sandbox = Sandbox::with_table(
+        "CREATE TABLE t AS (SELECT day_of_week, day_of_calendar FROM sys_calendar.calendar) WITH DATA",
+    );
+    for _ in 0..2 {
+        let serving = Serving::new(&sandbox, Some(PASSWORD));
+        let mut client = serving.client("dbc", PASSWORD).unwrap();
+        client.query("SELECT * FROM t WHERE day_of_calendar = $1", &[&5_i32]).unwrap();
+        client.batch_execute(&format!("MODIFY USER dbc AS PASSWORD = \"{PASSWORD}\"")).unwrap();
+        assert!(client.batch_execute("SELECT missing FROM t").is_err());
+        serving.stop("TERM");
+    }
+    let kept = std::fs::read_to_string(sandbox.0.path().join("db/query-log.json")).unwrap();
+    assert!(!kept.contains(PASSWORD) && !kept.contains("missing"), "{kept}");
+    let advice = sandbox.run(&["advise", "db"]).succeeded().stdout;
+    assert!(
+        advice.contains("1 statement in 2 runs") && advice.contains("INDEX (day_of_calendar);"),
+        "{advice}"
+    );
+    sandbox.run(&["check", "db"]).succeeded();
+}
+
+#[test]
 fn running_out_of_files_does_not_stop_the_server() {
     let sandbox = Sandbox::new();
     let serving = Serving::of(command(&sandbox, "ulimit -n 40", Some(PASSWORD), &FREE_PORT));
