@@ -173,7 +173,7 @@ impl Database {
     }
 
     pub fn session(&self) -> Session {
-        Session::new(self.clone(), Default::default(), Default::default())
+        Session::new(self.clone(), Default::default(), Some(Default::default()))
     }
 
     /// The committed table with this name, in any case: `database.table`, or else a table of DBC.

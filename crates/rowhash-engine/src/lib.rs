@@ -31,6 +31,7 @@ mod monitor;
 mod mover;
 mod objects;
 mod outcome;
+mod overview;
 mod prepared;
 mod remote;
 mod replica;
@@ -49,15 +50,18 @@ mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use census::Size;
 pub use check::Checked;
 pub use cursor::{Cursor, Reply};
 pub use database::{Database, Options, catch_panic};
 pub use estimates::Survey;
 pub use load::{Load, Loaded, RowRules};
-pub use monitor::{Client, State};
+pub use monitor::{Client, State, Totals};
 pub use outcome::{Activity, Outcome, ResultSet};
+pub use overview::Health;
 pub use prepared::{Date, Decimal, FromValue, Parameter, Prepared, Row};
 pub use replica::Replica;
+pub use rowhash_plan::{Outline, SessionState};
 pub use session::{Description, Session, Status};
 
 /// A panic fails its own request, whose state is then thrown away, and must not fail later ones.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use rowhash_core::object::DatabaseDef;
-use rowhash_core::rights::{Id, Secret};
+use rowhash_core::rights::{Id, Rights, Secret};
 use rowhash_core::{Code, Error, Result};
 use rowhash_plan::SessionState;
 
@@ -52,7 +52,31 @@ impl Database {
             database: database.map_or(name, |def| &def.name).clone(),
             ..SessionState::default()
         };
-        Ok(Session::new(self.clone(), state, client))
+        Ok(Session::new(self.clone(), state, Some(client)))
+    }
+
+    /// A session with the user, roles and default database of another, and a transaction of its own. With no client
+    /// it is neither listed nor logged, which suits only a program's own short look at the dictionary.
+    pub fn session_beside(&self, other: &SessionState, client: Option<Client>) -> Session {
+        let state = SessionState {
+            user: other.user.clone(),
+            user_id: other.user_id,
+            roles: other.enabled_roles(),
+            database: other.database.clone(),
+            ..SessionState::default()
+        };
+        Session::new(self.clone(), state, client)
+    }
+
+    /// Whether a session's user has not been dropped.
+    pub fn has_user(&self, session: &SessionState) -> bool {
+        find_user(&self.store().snapshot(), &session.user).is_ok_and(|user| user.notes.id == session.user_id)
+    }
+
+    /// Whether a session's user has one of these rights that have no ON. A node that is cut off answers too.
+    pub fn has_right(&self, user: &SessionState, any_of: Rights) -> bool {
+        let session = self.session_beside(user, None);
+        Transaction::begin_in(self, session.context.clone()).catalog().has_right(any_of)
     }
 }
 

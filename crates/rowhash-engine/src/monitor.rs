@@ -8,6 +8,7 @@
 mod log;
 pub mod requests;
 mod steps;
+mod totals;
 mod work;
 
 use std::borrow::Cow;
@@ -16,8 +17,9 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
+use rowhash_core::interrupt::Cause;
 use rowhash_core::{AmpId, Code, Error, Interrupt, NodeId, TableDef};
-use rowhash_plan::{Profile, Program, SessionState};
+use rowhash_plan::{Outline, Profile, Program, SessionState};
 use rowhash_sql::without_passwords;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,7 @@ pub use self::log::{Batch, Entry};
 use self::log::{Log, SLOW_MICROS};
 use self::steps::Recorder;
 pub use self::steps::{Share, TracedStep};
+pub use self::totals::Totals;
 use self::work::Work;
 use crate::transaction::clock;
 use crate::{Activity, Database, lock};
@@ -88,6 +91,8 @@ struct Notes {
     work: Work,
     /// Present while the session is traced.
     recorder: Option<Recorder>,
+    /// Of the latest statement, if the session keeps them.
+    outline: Option<Box<Outline>>,
     requests: u64,
     in_transaction: bool,
 }
@@ -127,6 +132,7 @@ impl Watch {
             follows_password: false,
             work: Work::default(),
             recorder: None,
+            outline: None,
             requests: 0,
             in_transaction: false,
         };
@@ -164,6 +170,12 @@ impl Watch {
     /// A program of the current request has run to its end.
     pub fn note(&self, program: &Program, profile: &Profile) {
         self.record(|recorder| recorder.add_program(program, profile));
+        if let Some(listed) = &self.listed
+            && let Notes { running: Some(entry), outline: Some(outline), .. } = &mut *lock(&listed.notes)
+            && !entry.is_veiled
+        {
+            outline.measure(program, profile);
+        }
         self.measure(|entry, work| {
             entry.steps = entry.steps.saturating_add(profile.steps.len() as u32);
             for step in &profile.steps {
@@ -173,6 +185,21 @@ impl Watch {
                 work.add_all(&step.read_per_amp);
             }
         });
+    }
+
+    /// Gives the outline that it had. The new one is measured when its program has run.
+    pub(crate) fn replace_outline(&self, outline: Option<Outline>) -> Option<Outline> {
+        let slot = &mut lock(&self.listed.as_ref()?.notes).outline;
+        std::mem::replace(slot, outline.map(Box::new)).map(|old| *old)
+    }
+
+    /// Cancels the request with this ID, and says whether it was still running.
+    fn cancel(&self, id: u64) -> bool {
+        let Some(listed) = &self.listed else { return false };
+        // Under the lock, so that no later request can have started.
+        let notes = lock(&listed.notes);
+        let running = notes.running.filter(|entry| entry.id == id);
+        running.inspect(|_| self.interrupt.raise(Cause::Cancelled)).is_some()
     }
 
     /// The current request reads rows that its user may not, so its counts of them are not for that user.
@@ -357,10 +384,15 @@ impl Monitor {
 
     /// The finished requests that are still known, in no order.
     pub fn batches(&self) -> Vec<Arc<Batch>> {
+        self.whole_log().batches()
+    }
+
+    /// With the requests that sessions have yet to hand in.
+    fn whole_log(&self) -> &Log {
         for listed in self.watches().iter().filter_map(|watch| watch.listed.as_ref()) {
             self.log.take_all(&mut lock(&listed.notes).batch);
         }
-        self.log.batches()
+        &self.log
     }
 
     fn watch(&self, number: u32) -> Option<Arc<Watch>> {
@@ -373,6 +405,11 @@ impl Monitor {
 }
 
 impl Database {
+    /// Of the requests that have come to this node since it was opened.
+    pub fn request_totals(&self) -> Totals {
+        self.monitor().whole_log().totals()
+    }
+
     /// Whether it is a node of a cluster, even if it has been opened by itself.
     pub(crate) fn is_cluster(&self) -> bool {
         self.store().link().is_some()

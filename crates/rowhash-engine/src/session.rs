@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use rowhash_core::exact::{Departure, Extension};
 use rowhash_core::{Code, DataType, Error, Result};
-use rowhash_plan::{Control, SessionState};
+use rowhash_plan::{Control, Outline, SessionState};
 use rowhash_sql::ast::Statement;
 
 pub(crate) use self::enclosure::Enclosure;
@@ -25,7 +25,7 @@ use self::trace::Tracer;
 use crate::monitor::Watch;
 use crate::prepared::{Procedures, RequestCache, Shapes};
 use crate::transaction::{Context, Transaction, clock};
-use crate::{Activity, Client, Database, Load, Outcome};
+use crate::{Activity, Client, Cursor, Database, Load, Outcome};
 
 /// Runs requests one after another. Dropping it rolls back a transaction that is still open.
 pub struct Session {
@@ -37,6 +37,7 @@ pub struct Session {
     /// The bodies of recent macros, by the text of their definitions.
     pub(crate) macros: RequestCache,
     pub(crate) procedures: Procedures,
+    pub(crate) keeps_outlines: bool,
     /// The kind of statement that gave each reply of the last start.
     pub(crate) commands: Vec<&'static str>,
     /// While a request is open, the settings that its failure puts back.
@@ -75,8 +76,10 @@ impl Loan<'_> {
 }
 
 impl Session {
-    pub(crate) fn new(database: Database, mut session: SessionState, client: Client) -> Self {
-        let (watch, session) = (Watch::register(&database, &mut session, client), Arc::new(session));
+    /// With no client, it is in no list of sessions and its requests are not logged.
+    pub(crate) fn new(database: Database, mut session: SessionState, client: Option<Client>) -> Self {
+        let watch = client.map(|client| Watch::register(&database, &mut session, client)).unwrap_or_default();
+        let session = Arc::new(session);
         Self {
             database,
             logon: session.clone(),
@@ -84,6 +87,7 @@ impl Session {
             context: Context { session, watch, ..Context::default() },
             macros: RequestCache::default(),
             procedures: Procedures::default(),
+            keeps_outlines: false,
             has_defined: false,
             commits: 0,
             journal: None,
@@ -188,6 +192,22 @@ impl Session {
     /// While it is on, whatever would change rows or definitions is refused.
     pub fn set_read_only(&mut self, is_on: bool) {
         self.is_read_only = is_on;
+    }
+
+    /// While it is on, each statement leaves its plan for [`Self::take_outline`]. Those of macros and procedures do not.
+    pub fn keep_outlines(&mut self, is_on: bool) {
+        self.keeps_outlines = is_on;
+        self.take_outline();
+    }
+
+    /// It has what the steps did if they ran to their end, and if the user could have had that by EXPLAIN ANALYZE.
+    pub fn take_outline(&mut self) -> Option<Outline> {
+        self.context.watch.replace_outline(None)
+    }
+
+    /// Gives up the rest of a result, so that [`Self::finish`] ends its request in a transaction too.
+    pub fn close(&mut self, cursor: Cursor) {
+        self.streaming.take_if(|columns| Arc::ptr_eq(columns, &cursor.columns));
     }
 
     /// Puts back the settings with which it began, and drops its temporary tables. Call it outside a transaction.

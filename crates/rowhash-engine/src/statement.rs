@@ -10,7 +10,8 @@ use rowhash_core::vector::{Batch, Pool};
 use rowhash_core::{Code, DataType, LockMode, Result, Value, Values};
 use rowhash_expr::{Evaluator, Expr};
 use rowhash_plan::{
-    Action, Bound, Program, Settings, Variables, bind, bind_in_macro, bind_in_procedure, explain, optimize,
+    Action, Bound, Outline, Program, Settings, Variables, bind, bind_in_macro, bind_in_procedure, explain,
+    optimize,
 };
 use rowhash_sql::ast::Statement;
 
@@ -67,6 +68,14 @@ impl Plan {
             let program = query.map(|query| optimize(query.clone(), &catalog, &settings)).transpose()?;
             Ok(Self { version: catalog.snapshot.version, is_fleeting: catalog.is_fleeting(), bound, program })
         })
+    }
+
+    #[cold]
+    pub fn outline(&self, transaction: &Transaction, parameters: &[Value]) -> Result<Option<Outline>> {
+        let outline = |program: &Program| {
+            Outline::of(&self.bound, &program.with_parameters(parameters), &transaction.catalog())
+        };
+        transaction.database().plan(|| Ok(self.program.as_ref().map(outline)))
     }
 
     /// Fails with [`Code::TableChanged`], having changed nothing, if it must be made again.

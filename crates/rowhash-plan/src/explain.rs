@@ -2,6 +2,7 @@
 
 mod confidence;
 mod index;
+mod outline;
 mod partitions;
 mod split;
 
@@ -11,6 +12,7 @@ use rowhash_core::{ColumnId, LockMode, TableDef};
 use rowhash_expr::Expr;
 
 use self::confidence::Confidence;
+pub use self::outline::Outline;
 use crate::logical::{JoinKind, Limit, LimitSize, SortKey};
 use crate::profile::{Profile, StepProfile};
 use crate::steps::{
@@ -390,22 +392,29 @@ impl Narrator<'_> {
         if self.last_uses[spool.0] == self.at { " (Last Use)" } else { "" }
     }
 
-    fn join(&self, left: &str, join: &Join) -> String {
-        let (outer, form) = match join.kind {
+    fn join_kind(join: &Join) -> (&'static str, &'static str) {
+        match join.kind {
             JoinKind::Inner => ("", "a"),
             JoinKind::Left | JoinKind::Single => ("left outer ", "a"),
             JoinKind::Full => ("full outer ", "a"),
             JoinKind::Semi => ("", "an inclusion"),
             JoinKind::Anti => ("", "an exclusion"),
             JoinKind::Mark { .. } => ("", "a marking inclusion"),
-        };
-        let method = match join.method {
+        }
+    }
+
+    fn join_method(&self, join: &Join) -> &'static str {
+        match join.method {
             _ if join.keys.is_empty() => "product",
             _ if self.is_nested(join) => "nested",
             JoinMethod::Merge => "merge",
             _ if self.is_duplicated(&join.right.relation) => "dynamic hash",
             _ => "hash",
-        };
+        }
+    }
+
+    fn join(&self, left: &str, join: &Join) -> String {
+        let ((outer, form), method) = (Self::join_kind(join), self.join_method(join));
         let single =
             if join.kind == JoinKind::Single { " A second match for a row is an error." } else { "" };
         if join.row_id().is_some() {

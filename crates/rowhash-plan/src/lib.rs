@@ -22,7 +22,7 @@ pub mod window;
 pub use access::{Access, Target, current_role, roles_of};
 pub use bind::*;
 pub use catalog::{Acting, Catalog, Listing, Object, SessionState, Trace};
-pub use explain::{explain, step_title};
+pub use explain::{Outline, explain, step_title};
 pub use locks::LockNeed;
 pub use optimize::optimize;
 pub use profile::{Profile, StepProfile};

@@ -10,6 +10,8 @@ use crate::Tls;
 pub struct Config {
     /// Any address but a loopback one needs `tls`.
     pub listen: SocketAddr,
+    /// Where to serve the console, under the same rule.
+    pub console: Option<SocketAddr>,
     pub tls: Option<Tls>,
     /// Holds a loopback address to the rule for all others: no client without TLS.
     pub require_tls: bool,
@@ -25,12 +27,15 @@ pub struct Config {
     pub stall_timeout: Duration,
     /// Between the requests of an explicit transaction.
     pub idle_transaction_timeout: Duration,
+    /// Between a user's calls from the console.
+    pub console_timeout: Duration,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 5433).into(),
+            console: None,
             tls: None,
             require_tls: false,
             exact: false,
@@ -39,12 +44,21 @@ impl Default for Config {
             logon_timeout: Duration::from_secs(30),
             stall_timeout: Duration::from_secs(5 * 60),
             idle_transaction_timeout: Duration::from_secs(30 * 60),
+            console_timeout: Duration::from_secs(60 * 60),
         }
     }
 }
 
 impl Config {
     pub(crate) fn needs_tls(&self) -> bool {
-        self.require_tls || !self.listen.ip().to_canonical().is_loopback()
+        self.needs_tls_at(self.listen)
+    }
+
+    pub(crate) fn console_needs_tls(&self) -> bool {
+        self.console.is_some_and(|address| self.needs_tls_at(address))
+    }
+
+    pub(crate) fn needs_tls_at(&self, address: SocketAddr) -> bool {
+        self.require_tls || !address.ip().to_canonical().is_loopback()
     }
 }

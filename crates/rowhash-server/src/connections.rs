@@ -33,6 +33,19 @@ struct Lists {
     /// Those that have yet to log on, and when each came.
     arrivals: BTreeMap<u64, (Arc<Link>, Instant)>,
     sessions: BTreeMap<u64, Admitted>,
+    /// How many sessions the console has. They outlast their connections.
+    seats: usize,
+}
+
+impl Lists {
+    fn require_place(&self, sessions_max: usize) -> Result<()> {
+        if self.sessions.len() + self.seats >= sessions_max {
+            let message = format!("all {sessions_max} of the server's sessions are in use");
+            return Err(Error::new(Code::TooManySessions, message)
+                .hint("Try again later, or start the server with a larger --max-connections."));
+        }
+        Ok(())
+    }
 }
 
 struct Admitted {
@@ -69,11 +82,7 @@ impl Connections {
 
     pub fn admit(&self, id: u64, session: &Session, secret: &[u8], sessions_max: usize) -> Result<()> {
         let mut lists = lock(&self.0);
-        if lists.sessions.len() >= sessions_max {
-            let message = format!("all {sessions_max} of the server's sessions are in use");
-            return Err(Error::new(Code::TooManySessions, message)
-                .hint("Try again later, or start the server with a larger --max-connections."));
-        }
+        lists.require_place(sessions_max)?;
         let (link, _) = lists.arrivals.remove(&id).ok_or_else(gone)?;
         link.check()?;
         link.interrupt.get_or_init(|| session.interrupt().clone());
@@ -82,6 +91,22 @@ impl Connections {
             .sessions
             .insert(id, Admitted { link, number, secret: secret.into(), phase, since: Instant::now() });
         Ok(())
+    }
+
+    /// Takes a place for a session of the console.
+    pub fn take_seat(&self, sessions_max: usize) -> Result<()> {
+        let mut lists = lock(&self.0);
+        lists.require_place(sessions_max).map(|()| lists.seats += 1)
+    }
+
+    pub fn leave_seat(&self) {
+        lock(&self.0).seats -= 1;
+    }
+
+    /// How many there are on connections, and how many in the console.
+    pub fn sessions(&self) -> (usize, usize) {
+        let lists = lock(&self.0);
+        (lists.sessions.len(), lists.seats)
     }
 
     /// Frees a session's place. One that never logged on counts until it is removed.
@@ -141,7 +166,7 @@ impl Connections {
     }
 }
 
-fn idled(limit: Duration) -> Error {
+pub fn idled(limit: Duration) -> Error {
     Error::new(Code::Disconnected, format!("the session was idle in a transaction for {limit:?}"))
         .detail("The transaction has been rolled back.")
         .hint("Commit sooner, or start the server with a longer --idle-transaction-timeout.")

@@ -1,8 +1,10 @@
 //! Serves a database to PostgreSQL's clients. Each connection has a thread and a session.
+//! Browsers get the console.
 
 mod config;
 mod connection;
 mod connections;
+mod console;
 mod conversation;
 mod copy;
 mod link;

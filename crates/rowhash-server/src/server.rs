@@ -5,7 +5,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ use crate::connections::Connections;
 use crate::link::{Link, TICK};
 use crate::logon::Throttle;
 use crate::wire::Wire;
-use crate::{Config, connection};
+use crate::{Config, connection, console};
 
 const BACKLOG: i32 = 4096;
 /// Well within the range of session numbers that each node of a cluster has.
@@ -27,7 +27,7 @@ const CONNECTIONS_MAX: usize = 50_000;
 /// How many more may be logging on than can have sessions.
 const SPARE_ARRIVALS: usize = 100;
 /// A machine that has vanished is noticed within two minutes.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+pub(crate) const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(60))
     .with_interval(Duration::from_secs(10))
     .with_retries(6);
@@ -35,13 +35,14 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 /// An address that has been taken. Clients queue at it until it is given a database.
 pub struct Listener {
     socket: TcpListener,
+    console: Option<TcpListener>,
     config: Config,
 }
 
 /// Dropping it shuts it down, and waits for that: commits in progress finish, and all else is rolled back.
 pub struct Server {
     shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 pub(crate) struct Shared {
@@ -49,34 +50,48 @@ pub(crate) struct Shared {
     pub config: Config,
     pub connections: Connections,
     pub throttle: Throttle,
+    pub logons_refused: AtomicU64,
     is_stopping: AtomicBool,
+}
+
+impl Shared {
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+}
+
+/// Also gives the address with its real port. `flag` is the one that names it.
+fn bind(config: &Config, address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    if config.needs_tls_at(address) && config.tls.is_none() {
+        return Err(Error::new(Code::BadInput, format!("cannot listen on {address} without TLS"))
+            .detail("Only a loopback address may be served unencrypted.")
+            .hint("Give --tls-cert and --tls-key, or listen on 127.0.0.1."));
+    }
+    let bind = || {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let socket = TcpListener::from(socket);
+        socket.local_addr().map(|address| (socket, address))
+    };
+    bind().map_err(|cause| {
+        Error::new(Code::Io, format!("cannot listen on {address}: {cause}"))
+            .hint(format!("Name another address or port with {flag}."))
+    })
 }
 
 impl Listener {
     pub fn bind(config: Config) -> Result<Self> {
-        let address = config.listen;
-        if config.needs_tls() && config.tls.is_none() {
-            return Err(Error::new(Code::BadInput, format!("cannot listen on {address} without TLS"))
-                .detail("Only a loopback address may be served unencrypted.")
-                .hint("Give --tls-cert and --tls-key, or listen on 127.0.0.1."));
-        }
-        let bind = || {
-            let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-            socket.set_reuse_address(true)?;
-            socket.set_nonblocking(true)?;
-            socket.bind(&address.into())?;
-            socket.listen(BACKLOG)?;
-            let socket = TcpListener::from(socket);
-            io::Result::Ok(Self { config: Config { listen: socket.local_addr()?, ..config }, socket })
-        };
-        bind().map_err(|cause| {
-            Error::new(Code::Io, format!("cannot listen on {address}: {cause}"))
-                .hint("Name another address or port with --listen.")
-        })
+        let (socket, listen) = bind(&config, config.listen, "--listen")?;
+        let console = config.console.map(|address| bind(&config, address, "--console")).transpose()?;
+        let (console, address) = console.unzip();
+        Ok(Self { socket, console, config: Config { listen, console: address, ..config } })
     }
 
     pub fn serve(self, database: Database) -> Result<Server> {
-        let Self { socket, mut config } = self;
+        let Self { socket, console, mut config } = self;
         if config.connections_max > CONNECTIONS_MAX {
             config.connections_max = CONNECTIONS_MAX;
             tracing::warn!("a server has at most {CONNECTIONS_MAX} sessions");
@@ -88,13 +103,16 @@ impl Listener {
             tracing::warn!("the limit of {files} open files allows only {} sessions", files / 2);
         }
         let arrivals_max = config.connections_max.saturating_add(SPARE_ARRIVALS).min(files / 4);
-        let (connections, throttle, is_stopping) = Default::default();
-        let shared = Arc::new(Shared { database, config, connections, throttle, is_stopping });
+        let (connections, throttle, logons_refused, is_stopping) = Default::default();
+        let shared =
+            Arc::new(Shared { database, config, connections, throttle, logons_refused, is_stopping });
         let door = Door { shared: shared.clone(), arrivals_max, threads: Vec::new(), last_id: 0 };
         let thread = thread::Builder::new().name("rowhash-door".into()).spawn(move || door.run(socket));
-        let thread =
-            thread.map_err(|cause| Error::new(Code::Limit, format!("cannot start a thread: {cause}")))?;
-        Ok(Server { shared, thread: Some(thread) })
+        let failure = |cause| Error::new(Code::Limit, format!("cannot start a thread: {cause}"));
+        let mut server = Server { shared: shared.clone(), threads: vec![thread.map_err(failure)?] };
+        let console = console.map(|socket| console::start(shared, socket, files / 16));
+        server.threads.extend(console.transpose().map_err(failure)?);
+        Ok(server)
     }
 }
 
@@ -107,6 +125,16 @@ impl Server {
         self.shared.config.listen
     }
 
+    pub fn console_address(&self) -> Option<SocketAddr> {
+        self.shared.config.console
+    }
+
+    /// What to open in a browser.
+    pub fn console_url(&self) -> Option<String> {
+        let scheme = if self.shared.config.console_needs_tls() { "https" } else { "http" };
+        self.console_address().map(|address| format!("{scheme}://{address}/"))
+    }
+
     /// How many are open, logged on or not.
     pub fn connections(&self) -> usize {
         self.shared.connections.count()
@@ -116,7 +144,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.is_stopping.store(true, Ordering::Relaxed);
-        let _ = self.thread.take().map(JoinHandle::join);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -130,7 +158,7 @@ struct Door {
 impl Door {
     fn run(mut self, socket: TcpListener) {
         let (mut watched_at, mut is_failing) = (Instant::now(), false);
-        while !self.shared.is_stopping.load(Ordering::Relaxed) {
+        while !self.shared.is_stopping() {
             match socket.accept().and_then(|(stream, peer)| self.take(stream, peer)) {
                 Ok(()) => is_failing = false,
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => {

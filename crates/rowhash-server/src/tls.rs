@@ -7,7 +7,8 @@ use ring::digest::{self, SHA256, SHA384, SHA512};
 use rowhash_core::{Code, Error, Result};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use x509_parser::certificate::X509Certificate;
 use x509_parser::oid_registry as oid;
@@ -21,6 +22,7 @@ pub struct Tls {
     pub(crate) config: Arc<ServerConfig>,
     /// RFC 5929's `tls-server-end-point`. Some kinds of certificate have none.
     pub(crate) binding: Option<Vec<u8>>,
+    certificate: CertificateDer<'static>,
 }
 
 impl Tls {
@@ -51,6 +53,7 @@ impl Tls {
             return Err(bad(format!("the key in {key} is not the key of the certificate in {certificate}"))
                 .hint("The server's own certificate comes first in its file."));
         }
+        let certificate = chain[0].clone();
         let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .map_err(|cause| Error::new(Code::Internal, format!("cannot set up TLS: {cause}")))?
@@ -60,7 +63,21 @@ impl Tls {
         // As in PostgreSQL, no session is resumed, so a client always sees the certificate that it binds to.
         config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Self { config: config.into(), binding })
+        Ok(Self { config: config.into(), binding, certificate })
+    }
+
+    pub(crate) fn for_http(&self) -> Arc<ServerConfig> {
+        let mut config = ServerConfig::clone(&self.config);
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.into()
+    }
+
+    /// Whether the certificate is for this host name.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        let parsed = ParsedCertificate::try_from(&self.certificate).ok().zip(ServerName::try_from(name).ok());
+        parsed.is_some_and(|(certificate, name)| {
+            rustls::client::verify_server_name(&certificate, &name).is_ok()
+        })
     }
 }
 

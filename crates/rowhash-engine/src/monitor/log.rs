@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use rowhash_plan::SessionState;
 
-use super::Logon;
 use super::work::Total;
+use super::{Logon, Totals};
 use crate::lock;
 
 /// From here on a request is traced as slow.
@@ -102,6 +102,8 @@ pub struct Log {
 struct Queue {
     batches: VecDeque<Arc<Batch>>,
     bytes: usize,
+    /// Of all that it has ever held.
+    totals: Totals,
 }
 
 impl Queue {
@@ -109,6 +111,7 @@ impl Queue {
     fn take_all(&mut self, batch: &mut Batch) {
         self.bytes += batch.bytes();
         self.batches.push_back(batch.clone().into());
+        batch.entries.iter().for_each(|entry| self.totals.count(entry));
         batch.entries.clear();
         batch.text.clear();
         while self.bytes > QUEUE_BYTES_MAX
@@ -142,6 +145,12 @@ impl Log {
         if !batch.entries.is_empty() {
             lock(&self.queues[0]).take_all(batch);
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        self.queues.iter().for_each(|queue| totals.add(&lock(queue).totals));
+        totals
     }
 
     pub fn batches(&self) -> Vec<Arc<Batch>> {

@@ -5,11 +5,12 @@
 use std::sync::Arc;
 
 use rowhash_core::interrupt::Cause;
-use rowhash_core::rights::Id;
+use rowhash_core::rights::{Id, Rights};
 use rowhash_core::{Code, Error, Lifetime, NodeId, Result, TableDef, TableId};
 use serde::{Deserialize, Serialize};
 
 use super::Sighting;
+use crate::Session;
 use crate::remote::{Request, Visit, requests};
 use crate::store::space::Kind;
 use crate::transaction::Transaction;
@@ -27,6 +28,8 @@ struct List {
 struct Abort {
     number: u32,
     user: Option<Id>,
+    /// If set, the session goes on, and only the request with this ID is cancelled.
+    request: Option<u64>,
 }
 
 /// Whether a session has rows in a global temporary table.
@@ -60,8 +63,14 @@ impl Request for Abort {
         if self.user.is_some() && self.user != watch.sight(visit.epoch.node).map(|it| it.session.user_id) {
             return Ok(false);
         }
-        watch.interrupt.raise(Cause::Aborted);
-        tracing::info!(session = self.number, "session aborted");
+        if let Some(id) = self.request {
+            if watch.cancel(id) {
+                tracing::info!(session = self.number, "request cancelled");
+            }
+        } else {
+            watch.interrupt.raise(Cause::Aborted);
+            tracing::info!(session = self.number, "session aborted");
+        }
         Ok(true)
     }
 }
@@ -86,6 +95,17 @@ impl Request for Measure {
     }
 }
 
+impl Session {
+    /// Cancels the request of another session that has this QueryID, if it still runs. It takes the rights that
+    /// ABORT SESSION does.
+    pub fn cancel_request(&mut self, session: u32, request: u64) -> Result<()> {
+        self.attempt(|own| {
+            let transaction = own.transaction()?;
+            transaction.stop(session, Some(request), transaction.catalog().has_right(Rights::ABORT_SESSION))
+        })
+    }
+}
+
 impl Transaction {
     /// In the order of their numbers. With `user`, only that user's.
     pub fn sessions(&self, user: Option<Id>) -> Result<Vec<Sighting>> {
@@ -96,7 +116,11 @@ impl Transaction {
 
     /// Raises [`Cause::Aborted`] in it, on which its server closes it. Without `is_any`, it must be the user's own.
     pub fn abort_session(&self, number: u32, is_any: bool) -> Result<()> {
-        let abort = Abort { number, user: (!is_any).then_some(self.session().actor().1) };
+        self.stop(number, None, is_any)
+    }
+
+    fn stop(&self, number: u32, request: Option<u64>, is_any: bool) -> Result<()> {
+        let abort = Abort { number, user: (!is_any).then_some(self.session().actor().1), request };
         // A session of this node is aborted without waiting for any other.
         if self.database().ask(self.epoch(), self.epoch().node, abort.clone(), &|| Ok(()))? {
             return Ok(());

@@ -103,9 +103,15 @@ impl Plans {
         values: &[Value],
         within: Within,
     ) -> Result<Reply> {
+        // A procedure's dynamic SQL is a request too, but may have another user's rights.
+        let is_outlined =
+            session.keeps_outlines && matches!(within, Within::Request) && session.state().acting.is_none();
         let transaction = session.next_statement()?;
         let reply = until_current(|| {
             let kept = self.current(transaction, statement, types, within)?;
+            if is_outlined {
+                transaction.context.watch.replace_outline(kept.plan.outline(transaction, values)?);
+            }
             kept.start(transaction, values).map_err(|error| transaction.discreet(error, kept.action()))
         });
         self.drop_fleeting();

@@ -94,6 +94,11 @@ impl Store {
         self.has_lease().map(drop)
     }
 
+    /// Whether a request could start now, without a wait for the lease.
+    pub fn is_serving(&self) -> bool {
+        self.has_lease().unwrap_or(false)
+    }
+
     /// Returns at a moment when the others cannot have fenced this node.
     #[inline]
     pub fn await_lease(&self, patience: Patience) -> Result<()> {

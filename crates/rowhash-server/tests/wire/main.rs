@@ -1,6 +1,7 @@
 //! The server, through real sockets.
 
 mod catalog;
+mod console;
 mod conversation;
 mod copy;
 mod door;

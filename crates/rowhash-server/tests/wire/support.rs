@@ -1,5 +1,7 @@
 //! A server on a free port, and clients for it.
 
+pub mod tls;
+
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};

@@ -26,6 +26,7 @@ use super::arguments::{count, size};
 use super::note;
 
 const PASSWORD: &str = "ROWHASH_PASSWORD";
+const CONSOLE: &str = "127.0.0.1:8433";
 /// How often the main thread looks at signals and at the heap.
 const ROUND: Duration = Duration::from_millis(25);
 
@@ -46,6 +47,9 @@ pub struct Serve {
     /// Any address but a loopback one needs TLS. Port 0 takes a free port [default: 127.0.0.1:5433]
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// Serve the web console, /health and /metrics too, under the same rule for TLS [default: 127.0.0.1:8433]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address, num_args = 0..=1, default_missing_value = CONSOLE)]
+    console: Option<SocketAddr>,
     /// Start each session with SET SESSION EXACT ON
     #[arg(long)]
     exact: bool,
@@ -73,6 +77,9 @@ pub struct Serve {
     /// Between the requests of a transaction [default: 30m]
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Limits")]
     idle_transaction_timeout: Option<Duration>,
+    /// Without any use of the console, after which its user is logged off [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = time, requires = "console", help_heading = "Limits")]
+    console_timeout: Option<Duration>,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -102,6 +109,7 @@ impl Serve {
         node.iter().for_each(Node::admit);
         let server = listener.serve(database.clone())?;
         note(format_args!("Listening on {}", server.address()));
+        server.console_url().inspect(|url| note(format_args!("Console at {url}")));
 
         let (mut trimmer, mut ending) = (Trimmer::new(database.memory_bytes()), None);
         while ending.is_none() && patience().is_ok() {
@@ -133,6 +141,8 @@ impl Serve {
         let (default, files) = (Config::default(), self.tls_cert.as_ref().zip(self.tls_key.as_ref()));
         Ok(Config {
             listen: self.listen.unwrap_or(default.listen),
+            console: self.console,
+            console_timeout: self.console_timeout.unwrap_or(default.console_timeout),
             tls: files.map(|(certificate, key)| Tls::from_files(certificate, key)).transpose()?,
             require_tls: self.require_tls,
             exact: self.exact,

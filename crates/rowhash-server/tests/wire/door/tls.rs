@@ -2,13 +2,14 @@ use std::io::Read;
 use std::net::TcpStream;
 
 use postgres_protocol::authentication::sasl::ChannelBinding;
-use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, PKCS_ED25519};
+use rcgen::{PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, PKCS_ED25519};
 use ring::digest::{SHA256, SHA384, digest};
-use rowhash_server::{Config, Listener, Tls};
+use rowhash_server::{Config, Listener};
 use rustls::pki_types::CertificateDer;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::{ClientConnection, StreamOwned};
 
 use super::*;
+use crate::support::tls::{encrypted, identity, load};
 use crate::support::{PASSWORD, query};
 
 type Encrypted = Raw<StreamOwned<ClientConnection, TcpStream>>;
@@ -16,18 +17,6 @@ type Encrypted = Raw<StreamOwned<ClientConnection, TcpStream>>;
 struct Secured {
     served: Served,
     certificate: CertificateDer<'static>,
-}
-
-fn identity(algorithm: &'static rcgen::SignatureAlgorithm) -> (rcgen::Certificate, String) {
-    let key = KeyPair::generate_for(algorithm).unwrap();
-    (CertificateParams::new(["localhost".into()]).unwrap().self_signed(&key).unwrap(), key.serialize_pem())
-}
-
-fn load(certificate: &str, key: &str) -> rowhash_core::Result<Tls> {
-    let directory = tempfile::tempdir().unwrap();
-    let paths = ["cert.pem", "key.pem"].map(|name| directory.path().join(name));
-    paths.iter().zip([certificate, key]).for_each(|(path, text)| std::fs::write(path, text).unwrap());
-    Tls::from_files(&paths[0], &paths[1])
 }
 
 impl Secured {
@@ -44,13 +33,7 @@ impl Secured {
     }
 
     fn encrypt(&self, raw: Raw, protocols: &[&str]) -> Encrypted {
-        let mut roots = RootCertStore::empty();
-        roots.add(self.certificate.clone()).unwrap();
-        #[allow(deprecated, reason = "it takes ring, as the server does")]
-        let mut config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
-        let connection = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-        Raw::over(StreamOwned::new(connection, raw.stream))
+        Raw::over(encrypted(raw.stream, &self.certificate, protocols))
     }
 }
 
