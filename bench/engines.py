@@ -60,7 +60,7 @@ class Engine(ABC):
 
     @contextmanager
     def watching(self, process: int) -> Iterator[Callable[[], int]]:
-        """Gives the most anonymous memory that the process has been seen with. Looking takes time, so it needs a limit."""
+        """Gives the process's peak anonymous memory. Looking takes time, so it is done only under a limit."""
         peak, stop = 0, threading.Event()
 
         def watch() -> None:
@@ -192,7 +192,7 @@ class DuckDB(Engine):
             return runs
 
     def first(self, sql: str) -> Run:
-        """From opening the database until the last row, in a process that has already loaded the libraries."""
+        """From opening the database until the last row, in a process that has loaded the libraries."""
         import duckdb
 
         duckdb.connect().sql("SELECT 1").to_arrow_table()

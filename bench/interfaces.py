@@ -16,7 +16,12 @@ class Embedded(Rowhash):
     """A Rust program that takes the answer as Arrow."""
 
     def timing(self, requests: list[str]) -> list[str | Path]:
-        return [RELEASE / "examples" / "timed_queries", self.directory, f"--threads={self.threads}", *requests]
+        return [
+            RELEASE / "examples" / "timed_queries",
+            self.directory,
+            f"--threads={self.threads}",
+            *requests,
+        ]
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,15 @@ class Served(Rowhash):
 
 
 class Scripted(Rowhash):
-    """BTEQ, writing a report to a file. A request is timed from when it is typed until a remark after it is logged."""
+    """BTEQ, writing a report to a file. A request is timed until a remark typed after it is logged."""
 
     def run_one(self, sql: str, times: int) -> Run:
         command, pipe = self.command("bteq", self.directory), subprocess.PIPE
         with (
             tempfile.NamedTemporaryFile("r") as report,
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True) as process,
+            subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True
+            ) as process,
         ):
             log: list[str] = []
 
@@ -59,8 +66,14 @@ class Scripted(Rowhash):
                 return time.perf_counter() - start
 
             say(".LOGON local/dbc,dbc\n.SET WIDTH 2000\n.SET SEPARATOR '|'\n.SET TITLEDASHES OFF")
-            seconds = [say(f".EXPORT REPORT FILE = {report.name}\n{text};\n.EXPORT RESET") for text in respelled(sql, times)]
+            seconds = [
+                say(f".EXPORT REPORT FILE = {report.name}\n{text};\n.EXPORT RESET")
+                for text in respelled(sql, times)
+            ]
             process.communicate(".QUIT\n")
             if process.returncode != 0:
                 return Run([], [], "".join(log))
-            return Run(seconds, answers_in([[cell.strip() for cell in line.split("|")] for line in report if line.strip()]))
+            return Run(
+                seconds,
+                answers_in([[cell.strip() for cell in line.split("|")] for line in report if line.strip()]),
+            )

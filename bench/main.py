@@ -18,16 +18,8 @@ Data, databases and DuckDB's answers are kept under target/bench.
 
 import argparse
 import math
-import multiprocessing
 import os
-import pickle
-import resource
-import shutil
 import sys
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -43,11 +35,11 @@ import soak
 import wide
 import wire
 from answers import RULES
+from engines import DuckDB, Engine, Hyper, Rowhash
 from records import Start, changed_answers, column, expected_answers, load, measure_and_keep, ready, recall
-from weblog import Weblog
-from engines import DuckDB, Engine, Hyper, Rowhash, expect
-from report import Column, Load, report
+from report import report
 from tpcds import Tpcds
+from weblog import Weblog
 from workload import Tpch, Workload, build
 
 SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design", "files"]
@@ -74,8 +66,17 @@ def options() -> argparse.Namespace:
     add("--amps", type=int, default=4, help="rowhash's AMPs (default: 4)")
     add("--threads", type=int, choices=range(1, cores + 1), default=cores, metavar="N", help="default: all")
     add("--reuse", action="store_true", help="query the databases that an earlier run loaded")
-    add("--memory", metavar="SIZE", help="a limit such as 1GiB for rowhash and DuckDB, whose peaks are then shown")
-    add("--start", choices=get_args(Start), default="warm", help="new: in a new process; cold: also from the disk")
+    add(
+        "--memory",
+        metavar="SIZE",
+        help="a limit such as 1GiB for rowhash and DuckDB, whose peaks are then shown",
+    )
+    add(
+        "--start",
+        choices=get_args(Start),
+        default="warm",
+        help="new: in a new process; cold: also from the disk",
+    )
     add("--rules", action="store_true", help="name the answers that each of Teradata's rules changes")
     chosen = parser.parse_args()
     if chosen.runs < 1 or chosen.scale <= 0 or chosen.seed < 0:

@@ -1,4 +1,4 @@
-"""Loads and times an engine in a process of its own, checks its answers, and keeps the figures for later runs."""
+"""Loads and times an engine in a process of its own, checks its answers, and keeps the figures."""
 
 import math
 import multiprocessing
@@ -20,7 +20,7 @@ from report import Column, Load
 from workload import Query
 
 T = TypeVar("T")
-# After a run to warm up; as the first query of a new process; or that, with the files out of the kernel's cache.
+# After a run to warm up; as the first query of a new process; or that, with no file in the cache.
 Start = Literal["warm", "new", "cold"]
 
 
@@ -92,7 +92,9 @@ def changed_answers(duckdb: DuckDB, queries: dict[str, Query]) -> str:
     with_all = expected_answers(duckdb, texts, tuple(RULES))
     for rule in RULES:
         without = expected_answers(duckdb, texts, tuple(other for other in RULES if other != rule))
-        changed = [name for name, (sql, _) in queries.items() if difference(with_all[sql], without[sql].rows())]
+        changed = [
+            name for name, (sql, _) in queries.items() if difference(with_all[sql], without[sql].rows())
+        ]
         lines.append(f"- {rule}: {', '.join(changed) or 'none'}")
     return "The answers that Teradata's rules change:\n" + "\n".join(lines)
 
@@ -112,7 +114,9 @@ def first_runs(engine: Rowhash | DuckDB, sql: str, runs: int, start: Start) -> R
     return min(tries, key=lambda run: run.seconds)
 
 
-def measure(engine: Engine, queries: dict[str, Query], runs: int, start: Start = "warm") -> dict[str, tuple[float, int]]:
+def measure(
+    engine: Engine, queries: dict[str, Query], runs: int, start: Start = "warm"
+) -> dict[str, tuple[float, int]]:
     """Each query's best seconds, or NaN if its answer is wrong, and its peak bytes."""
     rules = tuple(RULES) if isinstance(engine, Rowhash) else ()
     expected = expected_answers(DuckDB(engine.workload, engine.threads), list(queries.values()), rules)
@@ -144,7 +148,9 @@ def measure_and_keep(engine: Engine, queries: dict[str, Query], runs: int, start
     keep(engine, record)
 
 
-def column(engine: Engine, queries: dict[str, Query], start: Start, earlier: tuple[bool, bool]) -> Column | None:
+def column(
+    engine: Engine, queries: dict[str, Query], start: Start, earlier: tuple[bool, bool]
+) -> Column | None:
     """The engine's figures, if it has run these very queries under the same conditions."""
     record, keys = recall(engine), {name: conditions(engine, start, query) for name, query in queries.items()}
     if not record or not all(key in record.figures for key in keys.values()):

@@ -63,7 +63,9 @@ def report(columns: list[Column]) -> str:
         rows.append(row(f"{name}, ms", [column.seconds[name] * 1000 for column in columns], old_queries))
     rows.append(row("Geometric mean, ms", means, old_queries))
     if all(column.peak_bytes for column in columns):
-        rows.append(row("Peak anonymous memory, MiB", [column.peak_bytes / 2**20 for column in columns], old_queries))
+        rows.append(
+            row("Peak anonymous memory, MiB", [column.peak_bytes / 2**20 for column in columns], old_queries)
+        )
     rows += [
         row("Load, s", [column.load.seconds for column in columns], old_loads),
         row("Load's peak RSS, MiB", [column.load.peak_bytes / 2**20 for column in columns], old_loads),

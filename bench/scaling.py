@@ -1,4 +1,4 @@
-"""Times TPC-H with a tenth of the data, with one core, and with 64 AMPs, each in turns with the usual setting."""
+"""Times TPC-H with a tenth of the data, with one core, and with 64 AMPs, in turns with the usual setting."""
 
 import math
 import os

@@ -85,7 +85,12 @@ def rowhash(amps: int, directory: Path | None = None) -> Iterator[Server]:
     """The database must not have been served before."""
     port, password = free_port(), secrets.token_hex()
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as output:
-        command = [RELEASE / "rowhash", "serve", directory or Path(folder, "data"), f"--listen=127.0.0.1:{port}"]
+        command = [
+            RELEASE / "rowhash",
+            "serve",
+            directory or Path(folder, "data"),
+            f"--listen=127.0.0.1:{port}",
+        ]
         environment = {**os.environ, "ROWHASH_PASSWORD": password}
         process = subprocess.Popen([*map(str, command), f"--amps={amps}"], env=environment, stderr=output)
         with until_stopped(Server("rowhash", port, password, process), log) as server:

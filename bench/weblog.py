@@ -39,12 +39,19 @@ class Weblog(Workload):
         counters = ", ".join(f"pick(i, {100 + at}, {2 << at % 7})" for at in range(len(COUNTERS)))
         counts = {table: self.rows(table) for table in ROWS}
         with duckdb.connect() as connection:
-            connection.execute((FOLDER / "data.sql").read_text().format(seed=self.seed, counters=counters, **counts))
+            connection.execute(
+                (FOLDER / "data.sql").read_text().format(seed=self.seed, counters=counters, **counts)
+            )
             connection.execute("CREATE SCHEMA typed")
             connection.execute(without_indexes(self.schema()).replace("TABLE ", "TABLE typed."))
             for table in ROWS:
-                names, kinds = zip(*(row[:2] for row in connection.execute(f"DESCRIBE typed.{table}").fetchall()), strict=True)
-                casts = ", ".join(f"{name}::{kind} AS {name}" for name, kind in zip(names, kinds, strict=True))
+                names, kinds = zip(
+                    *(row[:2] for row in connection.execute(f"DESCRIBE typed.{table}").fetchall()),
+                    strict=True,
+                )
+                casts = ", ".join(
+                    f"{name}::{kind} AS {name}" for name, kind in zip(names, kinds, strict=True)
+                )
                 rows = f"SELECT {casts} FROM {table} AS t({', '.join(names)})"
                 connection.execute(f"COPY ({rows}) TO {quoted(folder / f'{table}.parquet')}")
 
@@ -53,6 +60,13 @@ class Weblog(Workload):
 
     def queries_on(self, topic: str) -> dict[str, Query]:
         hits, sums = self.rows("hits"), ", ".join(f"sum({name})" for name in COUNTERS)
-        script = (FOLDER / f"{topic}.sql").read_text().format(counter_sums=sums, fifth=hits // 5, fiftieth=hits // 50)
+        script = (
+            (FOLDER / f"{topic}.sql")
+            .read_text()
+            .format(counter_sums=sums, fifth=hits // 5, fiftieth=hits // 50)
+        )
         _, *parts = re.split(r"^-- (\w+)$", script, flags=re.MULTILINE)
-        return {name: Query(it[0], it[-1]) for name, it in zip(parts[::2], map(statements, parts[1::2]), strict=True)}
+        return {
+            name: Query(it[0], it[-1])
+            for name, it in zip(parts[::2], map(statements, parts[1::2]), strict=True)
+        }

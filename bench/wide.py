@@ -1,4 +1,4 @@
-"""Every kind of work on the web log, through every interface, beside DuckDB: at --scale, and at a fiftieth of it.
+"""Every kind of work on the web log, through every interface, beside DuckDB, at --scale and a fiftieth.
 
 DuckDB always runs inside this program, whichever interface rowhash is reached through.
 """
@@ -56,7 +56,9 @@ class Bench:
     duckdb: DuckDB
     runs: int
 
-    def query(self, label: str, engine: Engine, queries: dict[str, Query], start: Start = "warm") -> Iterator[Timing]:
+    def query(
+        self, label: str, engine: Engine, queries: dict[str, Query], start: Start = "warm"
+    ) -> Iterator[Timing]:
         ours, theirs = (measure(it, queries, self.runs, start) for it in (engine, self.duckdb))
         return ((f"{label}{name}", ours[name][0], theirs[name][0]) for name in queries)
 
@@ -89,7 +91,10 @@ def cold(bench: Bench) -> Iterator[Timing]:
 
 
 def interfaces(bench: Bench) -> Iterator[Timing]:
-    asked, settings = bench.log.queries_on("interfaces"), (bench.log, bench.rowhash.threads, bench.rowhash.amps)
+    asked, settings = (
+        bench.log.queries_on("interfaces"),
+        (bench.log, bench.rowhash.threads, bench.rowhash.amps),
+    )
     yield from bench.query("Command line: ", bench.rowhash, asked)
     yield from bench.query("Rust API: ", Embedded(*settings), asked)
     yield from bench.query("BTEQ: ", Scripted(*settings), asked)
@@ -120,14 +125,16 @@ def loads(bench: Bench) -> Iterator[Timing]:
 
 
 def changes(bench: Bench) -> Iterator[Timing]:
-    """One after another on a copy of the database, each after a scan to warm up, and timed until it is durable."""
+    """One after another on a copy of the database, each after a scan, and timed until it is durable."""
     with bench.duckdb.connect() as connection:
         others = ", ".join(connection.sql("FROM hits").columns[1:])
 
     def once() -> Iterator[tuple[float, float, bool]]:
         with copy_of(bench.rowhash) as ours, copy_of(bench.duckdb) as theirs:
             for sql in CHANGES.values():
-                seconds, rival = (it.execute([TOTALS, sql.format(others=others)])[-1] for it in (ours, theirs))
+                seconds, rival = (
+                    it.execute([TOTALS, sql.format(others=others)])[-1] for it in (ours, theirs)
+                )
                 yield seconds, rival, same_hits(ours, theirs)
 
     rounds = [list(once()) for _ in range(bench.runs)]
@@ -142,7 +149,7 @@ def exports(bench: Bench) -> Iterator[Timing]:
     def digest(file: Path, sql: str) -> object:
         place = "row_number() OVER ()" if "ORDER BY" in sql else "1"
         rows = f"SELECT hit_id * {place} AS place, price::DECIMAL(12,2) AS price FROM {quoted(file)}"
-        return duckdb.sql(f"SELECT COUNT(*), SUM(place), SUM(price) FROM ({rows})").fetchall()
+        return duckdb.execute(f"SELECT COUNT(*), SUM(place), SUM(price) FROM ({rows})").fetchall()
 
     def once(suffix: str, sql: str) -> tuple[float, float, bool]:
         with tempfile.TemporaryDirectory(dir=bench.log.directory) as folder:
@@ -178,7 +185,10 @@ def main(rowhash: Rowhash, duckdb: DuckDB, items: list[str], runs: int, reuse: b
         rows.append([both[0][0], *(figure(value, 2) for value in figures)])
     ratios = [(name, theirs / ours) for timings in sizes for name, ours, theirs in timings]
     missed = [name for name, ratio in ratios if not ratio >= (MEAN_LEAST if "mean" in name else ITEM_LEAST)]
-    print(f"{large.name} at scale {large.scale:g}, seed {large.seed}, {rowhash.threads} threads, best of {runs}.\n")
+    print(
+        f"{large.name} at scale {large.scale:g}, seed {large.seed}, {rowhash.threads} threads, "
+        f"best of {runs}.\n"
+    )
     print(f"{table(rows)}\n\nrowhash {rowhash.version()}, duckdb {duckdb.version()}.")
     print(f"MISSED: {', '.join(missed)}" if missed else "Every answer agrees, and every target is met.")
     return int(bool(missed))
