@@ -374,7 +374,7 @@ impl Narrator<'_> {
         if !conditions.is_empty() {
             text += &format!(" with {condition_phrase} of {}", self.conditions(&conditions));
         }
-        for filter in &input.key_filters {
+        for filter in input.key_filters.iter().filter(|filter| filter.rows_max.is_none()) {
             text += &format!(
                 ", filtering {} by the keys of Spool {}",
                 self.name(filter.column),

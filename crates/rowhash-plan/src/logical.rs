@@ -153,6 +153,12 @@ impl Columns {
         self.add_with(name, data_type, attributes)
     }
 
+    /// A new column for the values of `expr`, which is also its name.
+    pub fn add_computed(&mut self, expr: &Expr) -> ColumnId {
+        let name = expr.display(&|id| self.name(id).to_owned()).to_string();
+        self.add(name, expr.data_type)
+    }
+
     pub fn name(&self, id: ColumnId) -> &str {
         &self.0[id.0 as usize].0
     }

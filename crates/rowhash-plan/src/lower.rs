@@ -17,6 +17,9 @@ use crate::logical::{Columns, JoinKind};
 use crate::steps::{Feed, Input, Join, JoinKey, KeyFilter, Operator, Placement, Relation, SpoolId, Step};
 use crate::walk::{ColumnSet, rename, same_value};
 
+/// With this many key filters on their way down, no more are sent on the mere chance that their keys are few.
+const CHANCES_MAX: usize = 12;
+
 pub struct Lowering<'a> {
     steps: Vec<Step>,
     columns: &'a Columns,
@@ -48,6 +51,8 @@ struct Descending {
     pass: f64,
     /// Whether it has passed an exchange, beyond which it needs the keys of all nodes.
     needs_all_keys: bool,
+    /// As in [`KeyFilter`].
+    rows_max: Option<usize>,
 }
 
 fn with(needed: &ColumnSet, more: impl IntoIterator<Item = ColumnId>) -> ColumnSet {
@@ -124,15 +129,17 @@ impl<'a> Lowering<'a> {
         node: &Node,
         filters: &[Descending],
     ) -> Stream {
-        let arrived =
-            filters.iter().filter_map(|&Descending { ref columns, spool, key, needs_all_keys, .. }| {
+        let arrived = filters.iter().filter_map(
+            |&Descending { ref columns, spool, key, needs_all_keys, rows_max, .. }| {
                 let column = *columns.iter().find(|id| available.contains(id))?;
                 Some(KeyFilter {
                     column,
                     spool: if needs_all_keys { self.send_keys(spool, key) } else { spool },
                     key,
+                    rows_max,
                 })
-            });
+            },
+        );
         let input = Input { relation, conditions: Vec::new(), key_filters: arrived.collect() };
         Stream::new(input, available, node.spread.single_amp)
     }
@@ -350,13 +357,20 @@ impl<'a> Lowering<'a> {
         let mut first = self.stream(nodes[first_side], &needed, &inherited[first_side]);
         let mut filters = inherited[second_side].clone();
         if let Relation::Spool(spool) = first.input().relation {
-            filters.extend(spec.filters_for(second_side).map(|equality| Descending {
+            // Conditions and other joins' keys may leave far fewer rows than were estimated. But one node's count
+            // says little, and another's keys are dear to send.
+            let takes_chances = !nodes[first_side].network.is_spread()
+                && filters.len() < CHANCES_MAX
+                && crate::knob("CHANCE", 1.0) > 0.0;
+            let sent = spec.legal_filters(second_side).filter(|it| takes_chances || it.filters(second_side));
+            filters.extend(sent.map(|equality| Descending {
                 columns: equality.sides[second_side].clone(),
                 spool,
                 key: operands(equality)[first_side],
                 repeats: nodes[first_side].repeats,
                 pass: equality.pass[second_side],
                 needs_all_keys: false,
+                rows_max: (!equality.filters(second_side)).then_some((equality.domain / 2.0) as usize),
             }));
         }
         let second = self.stream(nodes[second_side], &needed, &filters);

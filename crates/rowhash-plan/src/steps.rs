@@ -225,6 +225,9 @@ pub struct KeyFilter {
     pub column: ColumnId,
     pub spool: SpoolId,
     pub key: ColumnId,
+    /// Present if the spool is expected to have nearly every value. It then filters only if it turns out to have
+    /// fewer rows than this.
+    pub rows_max: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -255,6 +255,36 @@ fn a_union_is_totalled_without_being_stored_and_is_reached_by_conditions_and_key
 }
 
 #[test]
+fn a_dear_with_query_is_copied_for_readers_whose_keys_cut_it_down() {
+    let with = "WITH pair AS (SELECT a.EmpID FROM Employee a JOIN Employee b ON a.DeptID = b.DeptID)";
+    let select =
+        "SELECT d FROM digit WHERE d IN (SELECT EmpID FROM pair) AND d + 1 IN (SELECT EmpID FROM pair)";
+    let (text, profile) = analyze(&mut company(4), &format!("{with} {select}"));
+    let spooled: u64 = profile.steps.iter().flat_map(|step| &step.rows_per_amp).sum();
+    assert!(spooled < EMPLOYEES * EMPLOYEES / DEPARTMENTS / 10, "{spooled} rows in: {text}");
+}
+
+#[test]
+fn rows_are_subtotalled_before_they_meet_a_table_that_only_describes_them() {
+    let select =
+        "SELECT Budget, SUM(CASE WHEN Budget > 5 THEN Door END), COUNT(CASE WHEN Budget < 2 THEN Door END)
+        FROM Badge JOIN Department ON Door = DeptID GROUP BY 1";
+    let (text, _) = analyze(&mut company(4), select);
+    let (subtotals, join) = (text.find("Badge.Door)"), text.find("joined using"));
+    assert!(subtotals.is_some() && subtotals < join, "{text}");
+}
+
+#[test]
+fn keys_that_were_expected_to_be_all_there_filter_once_they_turn_out_few() {
+    // These 100 employees are all in one department, which no estimate sees.
+    let select = "SELECT DeptID, n FROM (SELECT DeptID, COUNT(*) n FROM Employee GROUP BY 1) staff
+        WHERE DeptID IN (SELECT DeptID FROM Employee WHERE EmpID MOD 100 = 7 GROUP BY 1)";
+    let (text, profile) = analyze(&mut company(4), select);
+    let spooled: u64 = profile.steps.iter().flat_map(|step| &step.rows_per_amp).sum();
+    assert!(!text.contains("filtering") && spooled < 2 * DEPARTMENTS, "{spooled} rows in: {text}");
+}
+
+#[test]
 fn a_with_query_is_scanned_once_and_only_for_the_rows_that_are_read() {
     let mut session = company(4);
     let with = "WITH w AS (SELECT EmpID, DeptID FROM Employee), unused AS (SELECT Door FROM Badge)";

@@ -43,6 +43,7 @@ struct Origin {
     position: usize,
 }
 
+#[derive(Clone)]
 pub struct Estimator<'a> {
     pub catalog: &'a dyn Catalog,
     origins: HashMap<ColumnId, Origin>,

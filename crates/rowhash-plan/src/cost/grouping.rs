@@ -213,7 +213,7 @@ impl Planner<'_> {
     }
 
     /// Returns the subtotal of `total`, and changes `total` to combine such subtotals.
-    fn split(&mut self, total: &mut Aggregate) -> Aggregate {
+    pub(super) fn split(&mut self, total: &mut Aggregate) -> Aggregate {
         let mut subtotal = total.clone();
         if total.function == AggregateFunction::AnyValue {
             return subtotal;

@@ -50,16 +50,19 @@ pub struct JoinChoice {
 }
 
 impl JoinSpec {
-    /// The equalities by which the other side's keys may filter `side` (0 or 1), and usefully.
-    pub fn filters_for(&self, side: usize) -> impl Iterator<Item = &Equality> {
+    /// The equalities by which the other side's keys may filter `side` (0 or 1).
+    pub fn legal_filters(&self, side: usize) -> impl Iterator<Item = &Equality> {
         let drops_unmatched = match self.kind {
             JoinKind::Inner | JoinKind::Semi => true,
             JoinKind::Full => false,
             _ => side == 1 && !self.null_aware,
         };
-        self.equalities
-            .iter()
-            .filter(move |e| drops_unmatched && !e.nulls_equal && e.pass[side] <= FILTER_PASS_MAX)
+        self.equalities.iter().filter(move |e| drops_unmatched && !e.nulls_equal)
+    }
+
+    /// Those that are expected to be of use.
+    fn filters_for(&self, side: usize) -> impl Iterator<Item = &Equality> {
+        self.legal_filters(side).filter(move |equality| equality.filters(side))
     }
 
     /// The equalities that cover the key on which `node`, as `side`, is hashed.
@@ -174,6 +177,11 @@ impl JoinSpec {
 }
 
 impl Equality {
+    /// Whether the other side's keys are expected to drop enough of `side`.
+    pub fn filters(&self, side: usize) -> bool {
+        self.pass[side] <= FILTER_PASS_MAX
+    }
+
     /// The column to read on one side: the driver's if possible, since that frees the others.
     pub fn operand(&self, side: usize, node: &Node) -> ColumnId {
         *self.sides[side].iter().find(|id| node.is_driven_by(id)).unwrap_or(&self.sides[side][0])

@@ -14,6 +14,7 @@ mod network;
 mod node;
 mod operators;
 mod skew;
+mod subtotals;
 
 use std::rc::Rc;
 
@@ -50,6 +51,8 @@ pub struct Planner<'a> {
     partition_above: Vec<ColumnId>,
     /// For nested joins.
     index_paths: Vec<IndexPath>,
+    /// How many groupings have been planned again, with subtotals below their joins.
+    subtotal_trials: usize,
 }
 
 impl<'a> Planner<'a> {
@@ -70,6 +73,7 @@ impl<'a> Planner<'a> {
             recursion: None,
             partition_above: Vec::new(),
             index_paths: Vec::new(),
+            subtotal_trials: 0,
         }
     }
 
@@ -124,7 +128,7 @@ impl<'a> Planner<'a> {
                 Ok(self.candidates(*input)?.map(|input| Node::compute(input, columns.clone(), added)))
             }
             Plan::Aggregate { input, keys, aggregates } => {
-                let candidates = self.aggregate(*input, keys.clone(), aggregates);
+                let candidates = self.aggregate_early_or_late(*input, keys.clone(), aggregates);
                 self.estimator.note_grouping(&keys);
                 candidates
             }

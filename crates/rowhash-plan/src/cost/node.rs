@@ -448,6 +448,11 @@ impl Node {
         self.cost.total()
     }
 
+    /// What it would add to keep the rows in a spool.
+    pub fn spooling_cost(&self) -> f64 {
+        STEP_COST + self.rows * self.width
+    }
+
     pub fn is_duplicated(&self) -> bool {
         matches!(self.work, Work::Spool(_, Placement::Duplicated))
     }

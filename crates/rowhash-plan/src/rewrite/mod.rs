@@ -14,6 +14,7 @@ use rowhash_core::Result;
 pub use self::prune::prune;
 pub use self::pushdown::push_down;
 use self::quantified::Quantified;
+pub use self::shared::Inlining;
 use self::unnest::unnest;
 use crate::logical::{Columns, Plan};
 use crate::walk::ColumnSet;

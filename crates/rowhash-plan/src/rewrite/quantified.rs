@@ -175,8 +175,7 @@ impl Quantified<'_> {
 
     fn column(&mut self, expr: &Expr, computed: &mut Vec<(ColumnId, Expr)>) -> ColumnId {
         expr.as_column().unwrap_or_else(|| {
-            let name = expr.display(&|id| self.columns.name(id).to_owned()).to_string();
-            let id = self.columns.add(name, expr.data_type);
+            let id = self.columns.add_computed(expr);
             computed.push((id, expr.clone()));
             id
         })

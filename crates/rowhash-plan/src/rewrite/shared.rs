@@ -4,16 +4,18 @@
 //! reader of a result before the result itself.
 
 use foldhash::HashMap;
-use rowhash_core::ColumnId;
+use rowhash_core::{ColumnId, Layout};
 use rowhash_expr::Expr;
 
 use super::conditions::{conjuncts, implied_on};
 use super::{prune, push_down};
-use crate::logical::{Columns, Plan};
+use crate::logical::{AggregateFunction, Columns, Plan};
 use crate::walk::{ColumnSet, rename};
 
 /// Every pass recurses on a plan, so a long chain of WITH queries is not made into one.
 const INLINED_HEIGHT_MAX: usize = 1024;
+/// The most nodes that the copies of one result may have in all.
+const COPIED_NODES_MAX: usize = 400;
 
 /// Moves `plan` to the end of `shared`, and leaves a reader of it with the same columns.
 pub fn share(plan: &mut Plan, shared: &mut Vec<Plan>, columns: &mut Columns) {
@@ -123,6 +125,72 @@ pub fn inline_those_read_once(plan: &mut Plan, shared: &mut [Plan], columns: &Co
         inline_into(&mut rest[0], earlier);
     }
     inline_into(plan, shared);
+}
+
+/// The copying of one result into the place of each of its readers.
+pub struct Inlining {
+    number: usize,
+    /// How many the copies have in all.
+    pub nodes: usize,
+    /// Whether every reader is filtered or joined, and so may need only a part.
+    pub narrows_all: bool,
+}
+
+impl Inlining {
+    /// `None` if copies could give different rows, or would be too large.
+    pub fn of(number: usize, plan: &Plan, shared: &[Plan], columns: &Columns) -> Option<Self> {
+        let varies = |node: &Plan| match node {
+            // Ties fall either way, and a recursion's number names it.
+            Plan::Top { .. } | Plan::Window { .. } | Plan::Recursive { .. } => true,
+            // These sums are rounded, in the order in which the rows happen to come.
+            Plan::Aggregate { aggregates, .. } => aggregates.iter().any(|aggregate| {
+                aggregate.function == AggregateFunction::Sum
+                    && columns.data_type(aggregate.output).layout() != Layout::Exact
+            }),
+            _ => node.is_volatile(),
+        };
+        if shared[number].contains(&varies) {
+            return None;
+        }
+        let (mut size, mut inlining) = (0, Self { number, nodes: 0, narrows_all: true });
+        shared[number].walk(&mut |_| size += 1);
+        let mut pending = Vec::from_iter(shared[number + 1..].iter().chain([plan]).map(|plan| (plan, false)));
+        while let Some((node, is_narrowed)) = pending.pop() {
+            if matches!(node, Plan::Shared { number: own, .. } if *own == number) {
+                inlining.nodes += size;
+                inlining.narrows_all &= is_narrowed;
+            }
+            let narrows = matches!(node, Plan::Filter { .. } | Plan::Join { .. })
+                || is_narrowed && matches!(node, Plan::Compute { .. });
+            pending.extend(node.children().into_iter().map(|child| (child, narrows)));
+        }
+        (inlining.nodes <= COPIED_NODES_MAX).then_some(inlining)
+    }
+
+    pub fn apply(
+        self,
+        mut plan: Plan,
+        mut shared: Vec<Plan>,
+        needed: &ColumnSet,
+        columns: &mut Columns,
+    ) -> (Plan, Vec<Plan>) {
+        let result = shared[self.number].take();
+        let is_reader = |node: &Plan| matches!(node, Plan::Shared { number, .. } if *number == self.number);
+        for plan in shared.iter_mut().chain([&mut plan]).filter(|plan| plan.contains(&is_reader)) {
+            plan.walk_mut(&mut |node| {
+                if let Plan::Shared { number, columns: read } = node
+                    && *number == self.number
+                {
+                    let (copy, fresh) = result.with_new_columns(columns);
+                    let read = Vec::from_iter(read.iter().map(|(id, own)| (*id, fresh[own])));
+                    *node = inlined(copy, &read, columns);
+                }
+            });
+            *plan = push_down(plan.take(), Vec::new());
+        }
+        trim(&mut plan, &mut shared, needed, true);
+        (plan, shared)
+    }
 }
 
 /// `result`, making the reader's columns itself. A node to rename them would hide its joins from those above.

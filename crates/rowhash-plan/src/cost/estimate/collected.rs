@@ -18,9 +18,10 @@ const GROWTH_MAX: f64 = 4.0;
 const SKETCH_ERROR: f64 = 1.15;
 
 /// The scans whose tables have statistics.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Known(Vec<Scan>);
 
+#[derive(Clone)]
 struct Scan {
     number: usize,
     table: Arc<TableDef>,
@@ -29,6 +30,7 @@ struct Scan {
 }
 
 /// A statistic on columns that the scan reads.
+#[derive(Clone)]
 struct Set {
     ids: Vec<ColumnId>,
     /// Its place among the table's statistics.

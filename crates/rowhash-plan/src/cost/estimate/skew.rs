@@ -29,7 +29,7 @@ pub type HeavyValues = Rc<[(u32, f64)]>;
 /// Its columns, and the fields in which a NULL matches nothing.
 type Key = (Vec<ColumnId>, Vec<usize>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Skew {
     definitions: HashMap<ColumnId, Expr>,
     /// For a column of a union or a shared result, the one whose values stand for it.

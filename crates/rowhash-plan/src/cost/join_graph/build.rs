@@ -183,8 +183,7 @@ impl Builder<'_, '_> {
         let (column, definition) = match expr.as_column() {
             Some(column) => (column, None),
             None => {
-                let name = expr.display(&|id| self.planner.columns.name(id).to_owned()).to_string();
-                let column = self.planner.columns.add(name, expr.data_type);
+                let column = self.planner.columns.add_computed(expr);
                 self.planner.estimator.define(column, expr);
                 (column, Some(expr.clone()))
             }
