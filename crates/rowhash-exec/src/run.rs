@@ -264,9 +264,14 @@ impl<'a> Context<'a> {
         self.legs?.tally(step, feed)
     }
 
-    /// Those of an input's key filters whose keys are on this site.
+    /// Those of an input's key filters whose keys are on this site, and few enough.
     pub fn key_filters<'i>(&self, input: &'i Input) -> impl Iterator<Item = &'i KeyFilter> {
-        input.key_filters.iter().filter(|filter| self.seat.is_none_or(|seat| seat.has_keys_of(filter.spool)))
+        input.key_filters.iter().filter(|filter| {
+            self.seat.is_none_or(|seat| seat.has_keys_of(filter.spool))
+                && filter
+                    .rows_max
+                    .is_none_or(|max| live_rows(&Relation::Spool(filter.spool), self) < max as u64)
+        })
     }
 
     /// A filter's keys, and a hasher for the column that it tests.

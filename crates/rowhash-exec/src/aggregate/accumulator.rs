@@ -164,7 +164,7 @@ impl Accumulator {
                     self.data_type.collation().compare(text, best).then_with(|| text.cmp(best))
                 };
                 if best.as_ref().is_none_or(|best| compare(best) == better) {
-                    *best = Some(text.to_vec());
+                    text.clone_into(best.get_or_insert_default());
                 }
             }),
             _ => unreachable!("a minimum has its argument's layout"),

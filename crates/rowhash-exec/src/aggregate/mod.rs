@@ -9,7 +9,7 @@ mod runs;
 
 use std::rc::Rc;
 
-use rowhash_core::{Batch, Bounds, DataType, Result, Rows, Values, Vector, simd};
+use rowhash_core::{Batch, ColumnId, DataType, Layout, Result, Rows, Values, Vector, simd};
 use rowhash_plan::logical::{self, AggregateFunction, Columns};
 use rowhash_plan::steps::{Aggregation, Phase};
 
@@ -18,7 +18,7 @@ pub use self::accumulator::{checked_totals, total_overflow};
 use self::groups::Groups;
 use self::runs::Runs;
 use crate::host::Peak;
-use crate::keys::{ABSENT, BYTES_PER_KEY, KeyTable, Numbered};
+use crate::keys::{ABSENT, KeyTable, Numbered, room_for};
 use crate::spool::ChunkBuilder;
 use crate::stage::{Next, Stage};
 
@@ -41,7 +41,7 @@ struct Grouped<'a> {
     /// Off once a morsel has had far more groups out of order than in it, as a table of many bands gives.
     expects_order: bool,
     table: KeyTable,
-    /// The keys, and the columns that they determine, from each group's first row.
+    /// The keys, and the columns that they determine, from each group's first row. But the table has those of text.
     firsts: ChunkBuilder,
     totals: Vec<Total<'a>>,
 }
@@ -55,16 +55,21 @@ struct Total<'a> {
 
 impl<'a> Aggregate<'a> {
     pub fn new(aggregation: &'a Aggregation, types: &'a Columns, memory: Peak<'a>) -> Self {
-        Self { groups: Grouped::expecting(aggregation, types, 0), memory }
+        Self { groups: Grouped::new(aggregation, types), memory }
     }
 }
 
 impl<'a> Grouped<'a> {
-    fn expecting(aggregation: &'a Aggregation, types: &'a Columns, groups: usize) -> Self {
+    fn new(aggregation: &'a Aggregation, types: &'a Columns) -> Self {
         let (carried, totals): (Vec<_>, Vec<_>) =
             aggregation.aggregates.iter().partition(|a| a.function == AggregateFunction::AnyValue);
-        let firsts: Vec<_> =
-            aggregation.keys.iter().copied().chain(carried.iter().map(|a| a.output)).collect();
+        let firsts: Vec<_> = aggregation
+            .keys
+            .iter()
+            .copied()
+            .filter(|&id| !is_text(id, types))
+            .chain(carried.iter().map(|a| a.output))
+            .collect();
         let total = |aggregate: &'a logical::Aggregate| Total {
             aggregate,
             accumulator: Accumulator::new(aggregate.function, types.data_type(aggregate.output)),
@@ -78,7 +83,7 @@ impl<'a> Grouped<'a> {
             types,
             runs: Runs::new(&aggregation.keys.iter().map(|&id| types.data_type(id)).collect::<Vec<_>>()),
             expects_order: aggregation.phase == Phase::Local,
-            table: KeyTable::new(aggregation.keys.iter().map(|&id| [types.data_type(id); 2]), groups),
+            table: KeyTable::new(aggregation.keys.iter().map(|&id| [types.data_type(id); 2]), 0),
             firsts: ChunkBuilder::new(&firsts, types),
             totals: totals.into_iter().map(total).collect(),
         }
@@ -111,13 +116,15 @@ impl<'a> Grouped<'a> {
 
     fn flush(&mut self, next: &mut Next<'_, 'a>) -> Result<()> {
         // The next morsel will have about as many groups as this one.
-        let mut fresh = Self::expecting(self.aggregation, self.types, self.table.len());
+        let mut fresh = Self { table: self.table.renewed(), ..Self::new(self.aggregation, self.types) };
         // A morsel whose order broke in its first batch says nothing of the next.
         let is_scattered = self.runs.len() > 0 && self.table.len() > STRAYS_PER_RUN_MAX * self.runs.len();
         fresh.expects_order = self.expects_order && !is_scattered;
-        let Self { mut firsts, totals, .. } = std::mem::replace(self, fresh);
+        let Self { mut firsts, totals, table, .. } = std::mem::replace(self, fresh);
         let len = if self.aggregation.keys.is_empty() { 1 } else { firsts.len() };
         let mut columns = firsts.take().columns;
+        let texts = self.aggregation.keys.iter().copied().filter(|&id| is_text(id, self.types));
+        columns.extend(texts.zip(table.into_texts()));
         for Total { aggregate, accumulator, .. } in totals {
             columns.push((
                 aggregate.output,
@@ -128,9 +135,10 @@ impl<'a> Grouped<'a> {
     }
 
     fn bytes(&self) -> usize {
-        let seen: usize = self.totals.iter().filter_map(|total| total.seen.as_ref()).map(KeyTable::len).sum();
+        let seen: usize =
+            self.totals.iter().filter_map(|total| total.seen.as_ref()).map(KeyTable::bytes).sum();
         let totals = self.firsts.len() * self.totals.len();
-        self.firsts.bytes() + BYTES_PER_KEY * (self.table.len() + seen) + BYTES_PER_TOTAL * totals
+        self.firsts.bytes() + self.table.bytes() + seen + BYTES_PER_TOTAL * totals
     }
 
     fn add(&mut self, mut batch: Batch<'a>) -> Result<()> {
@@ -147,7 +155,7 @@ impl<'a> Grouped<'a> {
             let values = aggregate.argument.map(|id| batch.column(id)).transpose()?;
             match (seen, values.as_deref()) {
                 (Some(seen), Some(values)) => {
-                    let bounds = Bounds { min: 0, max: groups.count() as i64 - 1 };
+                    let bounds = room_for(groups.count());
                     let numbers: Vector = Values::Int(simd::map(&groups.numbers(), i64::from), bounds).into();
                     accumulator.add_rows(&groups, values, seen.insert(&[&numbers, values]).new_rows)?;
                 }
@@ -156,6 +164,10 @@ impl<'a> Grouped<'a> {
         }
         Ok(())
     }
+}
+
+fn is_text(id: ColumnId, types: &Columns) -> bool {
+    types.data_type(id).layout() == Layout::Text
 }
 
 impl<'a> Stage<'a> for Aggregate<'a> {

@@ -6,42 +6,50 @@
 //!
 //! The row hash is no use here: an AMP's keys agree in much of it, and it is easy to make collide.
 
+mod hasher;
 mod slots;
 mod texts;
 mod words;
 
-use rowhash_core::{Bounds, DataType, Vector, simd};
+use rowhash_core::{Bounds, DataType, Rows, Vector, simd};
 
+use self::hasher::Hasher;
 use self::slots::Slots;
 pub use self::words::TextMemos;
 use self::words::{Encoder, Word};
 
 /// The number of a key that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
-/// About what a table takes: a word, and two or three slots.
+/// About what a table takes: a word, and its share of the slots.
 pub const BYTES_PER_KEY: usize = 40;
 
 /// An array may have this many cells, and this many more for each key.
 const DIRECT_CELLS_FREE: u128 = 1 << 14;
 const DIRECT_CELLS_PER_KEY: u128 = 16;
+/// As many as a word can tell apart.
+const PACKED_CELLS_MAX: u128 = 1 << u64::BITS;
 
 pub struct KeyTable {
     encoder: Encoder,
     /// The range that each word may have under the present layout.
     windows: Vec<Bounds>,
     index: Index,
-    /// By number: each packed key or, if unpacked, each key's words.
+    /// By number: each packed key or, if unpacked, those of each key's words that vary.
     keys: Vec<u64>,
     len: usize,
     expected: usize,
+    /// Whether each key's number has been that of its one text.
+    is_ordinal: bool,
 }
 
 enum Index {
+    /// Each packed key is its own number.
+    Ordinal,
     /// For each packed key, its number plus one.
     Direct(Vec<u32>),
     Packed(Slots),
     /// Slots hold a hash of the words, which are then compared.
-    Unpacked(Slots),
+    Unpacked(Slots, Hasher),
 }
 
 /// The number of each row's key, and the rows that brought a new key.
@@ -53,32 +61,48 @@ pub struct Numbered {
 impl KeyTable {
     /// Each field has the type of the keys inserted and of those looked for.
     pub fn new(fields: impl IntoIterator<Item = [DataType; 2]>, expected: usize) -> Self {
-        let encoder = Encoder::new(fields);
-        Self {
-            encoder,
-            windows: Vec::new(),
-            index: Index::Direct(Vec::new()),
-            keys: Vec::new(),
-            len: 0,
-            expected,
-        }
+        Self::empty(Encoder::new(fields, expected), expected)
+    }
+
+    /// An empty table that expects as many keys as this one has.
+    pub fn renewed(&self) -> Self {
+        Self::empty(self.encoder.renewed(), self.len)
+    }
+
+    fn empty(encoder: Encoder, expected: usize) -> Self {
+        let (is_ordinal, (windows, keys)) = (encoder.is_one_text(), Default::default());
+        Self { encoder, windows, index: Index::Ordinal, keys, len: 0, expected, is_ordinal }
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
+    pub fn bytes(&self) -> usize {
+        let index = match &self.index {
+            Index::Ordinal => 0,
+            Index::Direct(cells) => size_of_val(&cells[..]),
+            Index::Packed(slots) | Index::Unpacked(slots, _) => slots.bytes(),
+        };
+        index + size_of_val(&self.keys[..]) + self.encoder.bytes()
+    }
+
     /// Adds keys. NULL is a value like any other.
     pub fn insert(&mut self, key: &[impl AsRef<Vector>]) -> Numbered {
-        let rows = key[0].as_ref().len();
+        let (rows, first) = (key[0].as_ref().len(), self.len);
+        if rows == 0 {
+            return Numbered { numbers: Vec::new(), new_rows: Vec::new() };
+        }
         let words = self.encoder.encode(key);
         let fits = self.len > 0
             && words.iter().zip(&self.windows).all(|(word, &window)| window.union(word.bounds) == window);
         let is_now_dense = matches!(self.index, Index::Packed(_)) && is_dense(&self.windows, self.len);
-        if rows > 0 && (!fits || is_now_dense) {
-            self.lay_out(&words);
-        }
-        self.insert_words(&words, rows)
+        let numbered = match (fits && !is_now_dense).then(|| self.try_insert(&words, rows)).flatten() {
+            Some(numbered) => numbered,
+            None => self.lay_out(&words, rows),
+        };
+        self.encoder.note_spellings(key, &words, &numbered.new_rows, first);
+        numbered
     }
 
     /// The number of each row's key, or [`ABSENT`].
@@ -88,121 +112,192 @@ impl KeyTable {
             return vec![ABSENT; rows];
         }
         let words = self.encoder.encode_known(key, memos);
-        match &self.index {
+        let mut numbers = match &self.index {
+            Index::Ordinal => {
+                let len = self.len as i64;
+                words[0].map(rows, move |number| if number < len { number as u32 } else { ABSENT })
+            }
             Index::Direct(cells) => {
                 let last = cells.len() as u64 - 1;
                 numbers_in(cells, &simd::map(&self.pack(&words, rows), move |key| key.min(last) as u32))
             }
-            Index::Packed(slots) => slots.find_exact(&self.pack(&words, rows)),
-            Index::Unpacked(slots) => {
-                slots.find(&words::hash(&words, rows), |row, number| is_same(&self.keys, number, &words, row))
+            Index::Packed(slots) => slots.find(&self.pack(&words, rows)),
+            Index::Unpacked(slots, hasher) => {
+                let varying = varying(&words, &self.windows);
+                let mut numbers = slots.find(&hasher.of_words(&varying, rows));
+                let found = simd::select_between(&Rows::all(rows), &numbers, 0, ABSENT - 1);
+                unlike(&self.keys, &varying, &numbers, &found)
+                    .iter()
+                    .for_each(|&row| numbers[row as usize] = ABSENT);
+                numbers
+            }
+        };
+        for (word, &window) in words.iter().zip(&self.windows) {
+            if window.union(word.bounds) != window {
+                let (min, span) = (window.min, window.span());
+                numbers =
+                    word.zip(
+                        &numbers,
+                        move |number, value| {
+                            if value.wrapping_sub(min) as u64 > span { ABSENT } else { number }
+                        },
+                    );
             }
         }
+        numbers
     }
 
-    fn insert_words(&mut self, words: &[Word], rows: usize) -> Numbered {
-        let numbered = if let Index::Unpacked(slots) = &mut self.index {
-            let keys = std::cell::RefCell::new(&mut self.keys);
-            let add = |row| keys.borrow_mut().extend(words.iter().map(|word| word.get(row) as u64));
-            slots.insert(
-                &words::hash(words, rows),
-                |row, number| is_same(&keys.borrow(), number, words, row),
-                add,
-            )
+    /// The key's fields of text, by number, each as the first row with that key spelled it.
+    pub fn into_texts(mut self) -> Vec<Vector> {
+        let encoder = std::mem::replace(&mut self.encoder, Encoder::new([], 0));
+        encoder.into_texts(self.len, |at| self.held_word(at))
+    }
+
+    /// The words must be within their windows. `None` says that the index cannot take them, and is spoilt.
+    fn try_insert(&mut self, words: &[Word], rows: usize) -> Option<Numbered> {
+        let numbered = if let Index::Unpacked(slots, hasher) = &mut self.index {
+            let (varying, before) = (varying(words, &self.windows), self.keys.len());
+            let numbered = slots.insert(&hasher.of_words(&varying, rows));
+            self.keys.resize(before + varying.len() * numbered.new_rows.len(), 0);
+            for (at, word) in varying.iter().enumerate() {
+                let keys = self.keys[before..].chunks_exact_mut(varying.len());
+                keys.zip(&numbered.new_rows).for_each(|(key, &row)| key[at] = word.get(row as usize) as u64);
+            }
+            if !unlike(&self.keys, &varying, &numbered.numbers, &numbered.known_rows()).is_empty() {
+                self.keys.truncate(before);
+                return None;
+            }
+            numbered
         } else {
             let packed = self.pack(words, rows);
             let numbered = match &mut self.index {
+                Index::Ordinal => {
+                    let numbered = insert_ordinal(&packed, self.len as u64);
+                    self.is_ordinal = numbered.is_some();
+                    numbered?
+                }
                 Index::Direct(cells) => insert_direct(cells, &packed, self.len as u32),
-                Index::Packed(slots) => slots.insert_exact(&packed),
-                Index::Unpacked(_) => unreachable!("handled above"),
+                Index::Packed(slots) => slots.insert(&packed),
+                Index::Unpacked(..) => unreachable!("handled above"),
             };
-            self.keys.extend(simd::gather(&packed, &numbered.new_rows));
+            self.keys.extend(numbered.new_rows.iter().map(|&row| packed[row as usize]));
             numbered
         };
         self.len += numbered.new_rows.len();
-        numbered
+        Some(numbered)
     }
 
-    /// Each row's words as digits of one number; `u64::MAX` if one is outside its window.
+    /// Each row's words as digits of one number, which means nothing if one is outside its window.
     fn pack(&self, words: &[Word], rows: usize) -> Vec<u64> {
         let mut packed: Option<Vec<u64>> = None;
-        let mut outside: Vec<Vec<bool>> = Vec::new();
-        for (word, &window) in words.iter().zip(&self.windows) {
-            let (min, span) = (window.min, window.span());
-            if window.union(word.bounds) != window {
-                outside.push(word.map(rows, move |value| value.wrapping_sub(min) as u64 > span));
-            }
-            if span > 0 {
-                let digit = move |value: i64| value.wrapping_sub(min) as u64;
-                packed = Some(match packed {
-                    None => word.map(rows, digit),
-                    Some(high) => word.zip(&high, move |high, value| {
-                        high.wrapping_mul(span + 1).wrapping_add(digit(value))
-                    }),
-                });
-            }
+        for (word, &window) in words.iter().zip(&self.windows).filter(|(_, window)| window.span() > 0) {
+            let (min, radix) = (window.min, window.span().wrapping_add(1));
+            let digit = move |value: i64| value.wrapping_sub(min) as u64;
+            packed = Some(match packed {
+                None => word.map(rows, digit),
+                Some(high) => {
+                    word.zip(&high, move |high, value| high.wrapping_mul(radix).wrapping_add(digit(value)))
+                }
+            });
         }
-        let packed = packed.unwrap_or_else(|| vec![0; rows]);
-        outside.iter().fold(packed, |packed, outside| {
-            simd::zip(&packed, outside, |key, outside| if outside { u64::MAX } else { key })
-        })
+        packed.unwrap_or_else(|| vec![0; rows])
     }
 
-    /// Makes room for `arriving`, and indexes the keys so far anew under the same numbers.
-    fn lay_out(&mut self, arriving: &[Word]) {
-        let held = self.held_words();
-        if self.len == 0 {
+    /// Indexes the keys so far anew under the same numbers, with room for `arriving`, and inserts those.
+    fn lay_out(&mut self, arriving: &[Word], rows: usize) -> Numbered {
+        let (len, capacity) = (self.len, self.len.max(self.expected));
+        let held = Vec::from_iter((0..self.windows.len()).map(|at| self.held_word(at)));
+        if len == 0 {
             self.windows = arriving.iter().map(|word| word.bounds).collect();
+            // Batches from different segments have slightly different bounds.
+            let roomy = Vec::from_iter(self.windows.iter().map(|&window| with_slack(window)));
+            if !self.is_ordinal
+                && !is_dense(&self.windows, capacity)
+                && cell_count(&roomy) <= PACKED_CELLS_MAX
+            {
+                self.windows = roomy;
+            }
         }
         self.windows
             .iter_mut()
             .zip(arriving)
             .for_each(|(window, word)| *window = widened(*window, word.bounds));
-        let (len, capacity) = (self.len, self.len.max(self.expected));
-        self.index = match cell_count(&self.windows) {
-            // One more cell, always empty, answers for keys outside the windows.
-            cells if is_dense(&self.windows, capacity) => Index::Direct(vec![0; cells as usize + 1]),
-            cells if cells < u128::from(u64::MAX) => Index::Packed(Slots::new(capacity)),
-            _ => {
-                self.windows.fill(Bounds { min: i64::MIN, max: i64::MAX });
-                Index::Unpacked(Slots::new(capacity))
+        self.is_ordinal = self.is_ordinal && self.windows[1] == Word::ZERO.bounds;
+        let mut hasher =
+            if matches!(self.index, Index::Unpacked(..)) { Hasher::another() } else { Hasher::first() };
+        loop {
+            self.index = match cell_count(&self.windows) {
+                _ if self.is_ordinal => Index::Ordinal,
+                cells if is_dense(&self.windows, capacity) => Index::Direct(vec![0; cells as usize]),
+                ..=PACKED_CELLS_MAX => Index::Packed(Slots::new(capacity)),
+                _ => {
+                    self.windows
+                        .iter_mut()
+                        .filter(|window| window.span() > 0)
+                        .for_each(|window| *window = Bounds::ALL);
+                    Index::Unpacked(Slots::new(capacity), std::mem::replace(&mut hasher, Hasher::another()))
+                }
+            };
+            (self.keys, self.len) = (Vec::with_capacity(capacity), 0);
+            if (len == 0 || self.try_insert(&held, len).is_some())
+                && let Some(numbered) = self.try_insert(arriving, rows)
+            {
+                return numbered;
             }
-        };
-        (self.keys, self.len) = (Vec::with_capacity(capacity), 0);
-        if len > 0 {
-            self.insert_words(&held, len);
         }
     }
 
-    /// The words of the keys so far. An unpacked table takes every word, and is never laid out again.
-    fn held_words(&self) -> Vec<Word<'static>> {
-        let mut place = 1_u64;
-        let mut words = Vec::new();
-        for &window in self.windows.iter().rev().filter(|_| self.len > 0) {
-            let radix = window.span() + 1;
-            // Most words are a NULL flag that has never been set.
-            if window == Word::ZERO.bounds {
-                words.push(Word::ZERO);
-                continue;
+    /// One word of each key so far.
+    fn held_word(&self, at: usize) -> Word<'static> {
+        // Most words are a NULL flag that has never been set.
+        let Some(&window) = self.windows.get(at).filter(|&&window| window != Word::ZERO.bounds) else {
+            return Word::ZERO;
+        };
+        let (before, after) = (&self.windows[..at], &self.windows[at + 1..]);
+        let count = |windows: &[Bounds]| windows.iter().filter(|window| window.span() > 0).count();
+        let value = move |digit: u64| window.min.wrapping_add(digit as i64);
+        let values = match (&self.index, count(before), count(after)) {
+            _ if window.span() == 0 => vec![window.min; self.len],
+            (Index::Unpacked(..), before, after) => {
+                self.keys.chunks_exact(before + 1 + after).map(|key| key[before] as i64).collect()
             }
-            words.push(Word::owned(
-                self.keys.iter().map(|key| window.min.wrapping_add((key / place % radix) as i64)).collect(),
-                window,
-            ));
-            place = place.wrapping_mul(radix);
-        }
-        words.reverse();
-        words
+            (_, 0, 0) => simd::map(&self.keys, value),
+            _ => {
+                let (place, radix) = (cell_count(after) as u64, window.span() + 1);
+                self.keys.iter().map(|key| value(key / place % radix)).collect()
+            }
+        };
+        Word::owned(values, window)
     }
+}
+
+impl Numbered {
+    /// The rows whose key had come before.
+    fn known_rows(&self) -> Vec<u32> {
+        let mut is_known = vec![true; self.numbers.len()];
+        self.new_rows.iter().for_each(|&row| is_known[row as usize] = false);
+        simd::positions(&is_known)
+    }
+}
+
+/// Bounds on the numbers of so many things. They leave room to grow in, which keeps new layouts rare.
+pub fn room_for(count: usize) -> Bounds {
+    let bits = count.next_power_of_two().ilog2();
+    Bounds { min: 0, max: (1 << if bits > 10 { bits.next_multiple_of(2) } else { bits }) - 1 }
+}
+
+fn with_slack(window: Bounds) -> Bounds {
+    let slack = window.span() / 8;
+    Bounds { min: window.min.saturating_sub_unsigned(slack), max: window.max.saturating_add_unsigned(slack) }
 }
 
 /// Overshoots, so that a range which keeps growing costs few new layouts.
 fn widened(window: Bounds, needed: Bounds) -> Bounds {
     let both = window.union(needed);
-    let slack = both.span() / 8;
+    let roomy = with_slack(both);
     Bounds {
-        min: if both.min < window.min { both.min.saturating_sub_unsigned(slack) } else { both.min },
-        max: if both.max > window.max { both.max.saturating_add_unsigned(slack) } else { both.max },
+        min: if both.min < window.min { roomy.min } else { both.min },
+        max: if both.max > window.max { roomy.max } else { both.max },
     }
 }
 
@@ -214,8 +309,32 @@ fn is_dense(windows: &[Bounds], keys: usize) -> bool {
     cell_count(windows) <= (DIRECT_CELLS_FREE + DIRECT_CELLS_PER_KEY * keys as u128).min(1 << 30)
 }
 
-fn is_same(keys: &[u64], number: u32, words: &[Word], row: usize) -> bool {
-    keys[number as usize * words.len()..].iter().zip(words).all(|(&held, word)| held == word.get(row) as u64)
+fn varying<'w, 'a>(words: &'w [Word<'a>], windows: &[Bounds]) -> Vec<&'w Word<'a>> {
+    words.iter().zip(windows).filter(|(_, window)| window.span() > 0).map(|(word, _)| word).collect()
+}
+
+/// Those of `rows` whose words are not the ones held under their number.
+fn unlike(keys: &[u64], words: &[&Word], numbers: &[u32], rows: &[u32]) -> Vec<u32> {
+    let mut differs = vec![false; rows.len()];
+    for (at, word) in words.iter().enumerate() {
+        for (differs, &row) in differs.iter_mut().zip(rows) {
+            *differs |=
+                keys[numbers[row as usize] as usize * words.len() + at] != word.get(row as usize) as u64;
+        }
+    }
+    simd::gather(rows, &simd::positions(&differs))
+}
+
+/// `None` unless each new key is the next number.
+fn insert_ordinal(keys: &[u64], len: u64) -> Option<Numbered> {
+    let (mut new_rows, mut count, mut skips) = (vec![0; keys.len()], 0, false);
+    for (row, &key) in keys.iter().enumerate() {
+        new_rows[count as usize] = row as u32;
+        skips |= key > len + count;
+        count += u64::from(key == len + count);
+    }
+    new_rows.truncate(count as usize);
+    (!skips).then(|| Numbered { numbers: simd::map(keys, |key| key as u32), new_rows })
 }
 
 fn numbers_in(cells: &[u32], keys: &[u32]) -> Vec<u32> {
@@ -224,7 +343,7 @@ fn numbers_in(cells: &[u32], keys: &[u32]) -> Vec<u32> {
 
 fn insert_direct(cells: &mut [u32], keys: &[u64], mut len: u32) -> Numbered {
     let mut numbers = numbers_in(cells, &simd::map(keys, |key| key as u32));
-    let mut new_rows = simd::select_between(&rowhash_core::Rows::all(keys.len()), &numbers, ABSENT, ABSENT);
+    let mut new_rows = simd::select_between(&Rows::all(keys.len()), &numbers, ABSENT, ABSENT);
     new_rows.retain(|&row| {
         let cell = &mut cells[keys[row as usize] as usize];
         let is_new = *cell == 0;
@@ -239,52 +358,4 @@ fn insert_direct(cells: &mut [u32], keys: &[u64], mut len: u32) -> Numbered {
 }
 
 #[cfg(test)]
-mod tests {
-    use rowhash_core::{Value, VectorBuilder};
-
-    use super::*;
-
-    #[test]
-    fn keys_are_numbered_as_a_plain_list_would_number_them() {
-        let text = DataType::var_char(9);
-        let all_types =
-            [DataType::BigInt, text, DataType::Decimal { precision: 38, scale: 0 }, DataType::Float];
-        for seed in 0..300 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let types: Vec<DataType> =
-                (0..random.usize(1..4)).map(|_| all_types[random.usize(..4)]).collect();
-            let mut table = KeyTable::new(types.iter().map(|&data_type| [data_type; 2]), 0);
-            let mut model: Vec<Vec<Value>> = Vec::new();
-            for round in 0..6 {
-                // Ranges grow from round to round, which forces each layout in turn.
-                let (rows, shift) = (random.usize(1..40), random.u32(0..=round * 12));
-                let mut value = |data_type: DataType| match (random.i8(-3..4), data_type) {
-                    (3, _) if seed % 2 == 0 => Value::Null,
-                    (n, DataType::BigInt) => Value::Exact(i128::from(n) << shift),
-                    (n, DataType::Float) => Value::Float(f64::from(n)),
-                    (n, DataType::Decimal { .. }) => Value::Exact(i128::from(n) << (2 * shift)),
-                    (n, _) => Value::Text(format!("K{n}{shift}").into_bytes()),
-                };
-                let keys: Vec<Vec<Value>> =
-                    (0..rows).map(|_| types.iter().map(|&t| value(t)).collect()).collect();
-                let column = |at: usize| {
-                    VectorBuilder::from_values(types[at].layout(), keys.iter().map(|key| &key[at]))
-                };
-                let vectors: Vec<Vector> = (0..types.len()).map(column).collect();
-                let number = |model: &[Vec<Value>], key| {
-                    model.iter().position(|held| held == key).map_or(ABSENT, |at| at as u32)
-                };
-                let known: Vec<u32> = keys.iter().map(|key| number(&model, key)).collect();
-                assert_eq!(table.find(&vectors, &mut TextMemos::default()), known, "seed {seed}");
-                let Numbered { numbers, new_rows } = table.insert(&vectors);
-                model.extend(new_rows.iter().map(|&row| keys[row as usize].clone()));
-                assert_eq!(
-                    numbers,
-                    keys.iter().map(|key| number(&model, key)).collect::<Vec<_>>(),
-                    "seed {seed}"
-                );
-                assert_eq!(table.len(), model.len());
-            }
-        }
-    }
-}
+mod tests;

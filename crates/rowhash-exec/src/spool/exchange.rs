@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_amp::RowHashes;
 use rowhash_core::hash::{RowHasher, is_one_to_one};
-use rowhash_core::vector::Pool;
+
 use rowhash_core::{
     AmpId, Batch, Code, ColumnId, DataType, Error, HashRange, Result, RowHash, Values, Vector, simd,
 };
@@ -293,7 +293,7 @@ impl Router<'_> {
             if let Values::Text(texts) = &mut vector.values
                 && !texts.pool.is_dictionary()
             {
-                *texts = texts.iter().collect::<Pool>().into();
+                *texts = texts.compacted();
             }
         }
         self.exchange.send(Sent { place, chunk, hashes, slot_starts });
