@@ -7,6 +7,14 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use crate::case::Case;
+use crate::vector::{Pool, Texts};
+
+/// Values folded at once: few enough to stay in the nearest cache.
+const GROUP_ROWS: usize = 128;
+const EACH_BYTE: u64 = u64::MAX / 0xFF;
+const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Collation {
     /// Blind to case and trailing blanks: Teradata's default.
@@ -60,6 +68,26 @@ impl Collation {
         }
     }
 
+    /// `f` of each row's [`Self::key`]. Many rows are folded in one pass.
+    #[inline]
+    pub fn map_keys<T>(self, texts: &Texts, mut f: impl FnMut(&[u8]) -> T) -> Vec<T> {
+        if self != Self::CaseBlind {
+            return texts.iter().map(|value| f(self.trim(value))).collect();
+        }
+        let (mut group, mut scratch) = (Pool::default(), Vec::new());
+        let mut results = Vec::with_capacity(texts.codes.len());
+        for codes in texts.codes.chunks(GROUP_ROWS) {
+            group.truncate(0);
+            group.append(&texts.pool, codes);
+            if Case::Upper.apply_in_place(group.bytes_mut(), |_| true) {
+                results.extend(group.iter().map(|value| f(self.trim(value))));
+            } else {
+                results.extend(codes.iter().map(|&code| f(self.key(texts.pool.get(code), &mut scratch))));
+            }
+        }
+        results
+    }
+
     #[inline]
     pub fn equal(self, left: &[u8], right: &[u8]) -> bool {
         left == right || self.compare(left, right).is_eq()
@@ -73,9 +101,17 @@ impl Collation {
         if self != Self::CaseBlind {
             return self.compare_keys(left, right);
         }
-        // Equal ASCII words need no folding.
-        let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
-        let same = 8 * words.take_while(|(a, b)| a == b && a.is_ascii()).count();
+        let mut same = 0;
+        for (&a, &b) in left.as_chunks().0.iter().zip(right.as_chunks().0) {
+            let (a, b) = (u64::from_be_bytes(a), u64::from_be_bytes(b));
+            if (a | b) & HIGH_BITS != 0 {
+                break;
+            }
+            if a != b && upper_word(a) != upper_word(b) {
+                return upper_word(a).cmp(&upper_word(b));
+            }
+            same += 8;
+        }
         let (left, right) = (&left[same..], &right[same..]);
         for (at, (a, b)) in left.iter().zip(right).enumerate() {
             if !(a | b).is_ascii() {
@@ -107,15 +143,20 @@ impl Collation {
     }
 }
 
+/// Eight ASCII characters in upper case.
+#[inline(always)]
+fn upper_word(word: u64) -> u64 {
+    let at_least = |least: u8| word + u64::from(0x80 - least) * EACH_BYTE;
+    word ^ (at_least(b'a') & !at_least(b'z' + 1) & HIGH_BITS) >> 2
+}
+
 /// Appends UTF-8 `text` in upper case.
 #[inline]
 pub fn push_upper(text: &[u8], out: &mut Vec<u8>) {
     if text.is_ascii() {
         out.extend(text.iter().map(u8::to_ascii_uppercase));
     } else {
-        for character in String::from_utf8_lossy(text).chars() {
-            out.extend_from_slice(upper(character).encode_utf8(&mut [0; 4]).as_bytes());
-        }
+        Case::Upper.push(text, out);
     }
 }
 
@@ -139,6 +180,26 @@ mod tests {
     }
 
     #[test]
+    fn every_way_of_folding_agrees_with_folding_each_character() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for round in 0..300 {
+            let last = ['\x7f', '\u{7ff}', '\u{2fff}'][round % 3];
+            let mut value = |_| {
+                let mut character =
+                    |_| if random.u8(..4) == 0 { random.char(..=last) } else { random.char(' '..='~') };
+                String::from_iter((0..round % 40).map(&mut character)).into_bytes()
+            };
+            let texts = Texts::from(Pool::from_iter((0..round).map(&mut value)));
+            let keys = Collation::CaseBlind.map_keys(&texts, <[u8]>::to_vec);
+            assert_eq!(keys.len(), round);
+            for (value, key) in texts.iter().zip(keys) {
+                let expected = String::from_iter(String::from_utf8_lossy(value).chars().map(upper));
+                assert_eq!(key, expected.trim_end_matches(' ').as_bytes());
+            }
+        }
+    }
+
+    #[test]
     fn comparison_agrees_with_padded_keys() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut word = || -> String {
@@ -148,11 +209,12 @@ mod tests {
         };
         for round in 0..20_000 {
             let start = ["", "8 bytes ", "seven bé"][round % 3];
-            let (left, right) = (start.to_owned() + &word(), start.to_owned() + &word());
+            let end = ["", "and more"][round % 2];
+            let (left, right) = (start.to_owned() + &word() + end, start.to_owned() + &word() + end);
             for collation in [Collation::CaseBlind, Collation::CaseSpecific] {
                 let padded = |text: &str| {
                     let mut key = collation.key(text.as_bytes(), &mut Vec::new()).to_vec();
-                    key.resize(24, b' ');
+                    key.resize(32, b' ');
                     key
                 };
                 let expected = padded(&left).cmp(&padded(&right));

@@ -107,11 +107,8 @@ fn hash_field(data_type: DataType, field: &Vector, memo: &mut PoolMemo<u32>) -> 
         }
         Values::Bool(values) => simd::map(values, |value| scatter(value.into())),
         Values::Text(texts) if data_type.is_text() => {
-            let mut scratch = Vec::new();
-            memo.map(texts, |text| match Collation::CaseBlind.key(text, &mut scratch) {
-                [] => 0,
-                key => reduce(xxh3_64(key)),
-            })
+            let hash = |key: &[u8]| if key.is_empty() { 0 } else { reduce(xxh3_64(key)) };
+            memo.map_all(texts, |texts| Collation::CaseBlind.map_keys(texts, hash))
         }
         Values::Text(bytes) => memo.map(bytes, |bytes| hash_bytes(data_type.collation().trim(bytes))),
     };

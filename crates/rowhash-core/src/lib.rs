@@ -5,6 +5,7 @@ mod address;
 mod arrivals;
 pub mod browse;
 pub mod calendar;
+pub mod case;
 pub mod clustering;
 mod code;
 pub mod collation;

@@ -9,12 +9,15 @@
 //! Invariant: equal values have the same bytes, and bytes sort as the values do. So storage, sorting,
 //! grouping and joins treat a NUMBER as they treat VARBYTE.
 
+mod digits;
+
 use std::cmp::Ordering;
 use std::fmt;
-use std::io::Write;
 
 use ethnum::{I256, U256};
 
+use self::digits::without_zeros;
+pub use self::digits::{digit_count, float_parts, push_decimal, push_digits, ten_to, write_digits};
 use crate::Value;
 
 const DIGITS_MAX: u32 = 38;
@@ -23,63 +26,6 @@ const POWERS: std::ops::RangeInclusive<i64> = -130..=125;
 const ZERO_BYTE: u8 = 0x80;
 /// Ends a negative number, which must sort after those that go on with more digits.
 const NEGATIVE_END: u8 = 102;
-
-/// For `exponent` up to 38.
-#[inline]
-pub fn ten_to(exponent: u8) -> i128 {
-    const POWERS: [i128; 39] = {
-        let (mut powers, mut exponent) = ([1; 39], 1);
-        while exponent < powers.len() {
-            powers[exponent] = powers[exponent - 1] * 10;
-            exponent += 1;
-        }
-        powers
-    };
-    POWERS[usize::from(exponent)]
-}
-
-/// Zero has none.
-#[inline]
-pub fn digit_count(value: i128) -> u32 {
-    let size = value.unsigned_abs();
-    u64::try_from(size).map_or_else(|_| size.checked_ilog10(), u64::checked_ilog10).map_or(0, |log| log + 1)
-}
-
-/// The decimal digits of a number's size, written at the end of `buffer`. Zero has none.
-#[inline]
-pub fn write_digits(value: i128, buffer: &mut [u8; 39]) -> &[u8] {
-    let (mut wide, mut start) = (value.unsigned_abs(), buffer.len());
-    // One wide division yields 19 digits.
-    const UNIT: u128 = 10_u128.pow(19);
-    loop {
-        let (mut narrow, end) = (wide as u64, start);
-        let has_more = wide >> 64 > 0;
-        if has_more {
-            (narrow, wide) = ((wide % UNIT) as u64, wide / UNIT);
-        }
-        while narrow > 0 || has_more && end - start < 19 {
-            start -= 1;
-            (buffer[start], narrow) = (b'0' + (narrow % 10) as u8, narrow / 10);
-        }
-        if !has_more {
-            return &buffer[start..];
-        }
-    }
-}
-
-/// The shortest digits that read back as this finite FLOAT, and the power of ten of the last.
-pub fn float_parts(value: f64) -> (i128, i32) {
-    let mut buffer = [0; 32];
-    let mut free = &mut buffer[..];
-    write!(free, "{:e}", value.abs()).expect("a FLOAT has at most 17 digits");
-    let length = 32 - free.len();
-    let printed = str::from_utf8(&buffer[..length]).ok().and_then(|printed| printed.split_once('e'));
-    let (mantissa, power) = printed.expect("the format has an exponent");
-    let digits = mantissa.bytes().filter(u8::is_ascii_digit);
-    let (size, count) =
-        digits.fold((0, 0), |(size, count), digit| (size * 10 + i128::from(digit - b'0'), count + 1));
-    (if value < 0.0 { -size } else { size }, power.parse::<i32>().unwrap_or(0) + 1 - count)
-}
 
 /// What becomes of the digits that a number has no room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,11 +90,8 @@ impl Number {
         } else if digit_count(digits) > DIGITS_MAX {
             return Self::from_wide(digits < 0, digits.unsigned_abs().into(), exponent);
         } else {
-            for count in [32, 16, 8, 4, 2, 1] {
-                if digits.trailing_zeros() >= count.into() && digits % ten_to(count) == 0 {
-                    (digits, exponent) = (digits / ten_to(count), exponent + i64::from(count));
-                }
-            }
+            let (size, zeros) = without_zeros(digits.unsigned_abs());
+            (digits, exponent) = (size as i128 * digits.signum(), exponent + i64::from(zeros));
         }
         match exponent + i64::from(digit_count(digits)) - 1 {
             first if POWERS.contains(&first) => Some(Self { digits, exponent: exponent as i32 }),
@@ -252,11 +195,19 @@ impl Number {
     }
 
     pub fn checked_div(self, divisor: Self) -> Option<Self> {
-        // The quotient gets a 39th digit, which decides the rounding.
-        let shift = DIGITS_MAX + 1 + digit_count(divisor.digits) - digit_count(self.digits).max(1);
-        let quotient = (self.size() * wide_unit(shift)).checked_div(divisor.size())?;
+        if self.digits == 0 || divisor.digits == 0 {
+            return (divisor.digits != 0).then_some(Self::ZERO);
+        }
+        let (count, divisor_count) = (digit_count(self.digits), digit_count(divisor.digits));
+        let filled = |number: Self, count: u32| number.digits.abs() * ten_to((DIGITS_MAX - count) as u8);
+        // The quotient gets exactly 38 digits, and the remainder decides the rounding.
+        let is_larger = filled(self, count) >= filled(divisor, divisor_count);
+        let shift = DIGITS_MAX + divisor_count - count - u32::from(is_larger);
+        let size = divisor.digits.unsigned_abs();
+        let (quotient, rest) = divide(self.size() * wide_unit(shift), size);
+        let rounded = (quotient + u128::from(2 * rest >= size)) as i128;
         let exponent = i64::from(self.exponent - divisor.exponent) - i64::from(shift);
-        Self::from_wide((self.digits < 0) != (divisor.digits < 0), quotient, exponent)
+        Self::from_parts(if (self.digits < 0) == (divisor.digits < 0) { rounded } else { -rounded }, exponent)
     }
 
     /// Exact, and with the sign of the dividend.
@@ -283,21 +234,29 @@ impl Number {
         if self.digits == 0 {
             return out.push(ZERO_BYTE);
         }
-        let mut buffer = [0; 39];
-        let digits = write_digits(self.digits, &mut buffer);
-        let first = self.exponent + digits.len() as i32 - 1;
+        // The zeros round the digits fill up the first and last pairs.
+        let mut buffer = [b'0'; 88];
+        let count = write_digits(self.digits, buffer[1..].first_chunk_mut().expect("it has room")).len();
+        let first = self.exponent + count as i32 - 1;
         let (negative, head) = (self.digits < 0, (first.div_euclid(2) + 0xC1) as u8);
+        let count = count + usize::from(first % 2 == 0);
+        let digits: &[u8; 48] = buffer[40 - count..].first_chunk().expect("it has room");
+        let pairs: [u8; 24] = std::array::from_fn(|at| {
+            let both = u16::from_le_bytes([digits[2 * at], digits[2 * at + 1]]);
+            let pair = ((both & 0xF) * 10 + (both >> 8 & 0xF)) as u8;
+            if negative { 101 - pair } else { pair + 1 }
+        });
         out.push(if negative { !head } else { head });
-        let mut push = |pair: u8| out.push(if negative { 101 - pair } else { pair + 1 });
-        let (lone, pairs) = digits.split_at(usize::from(first % 2 == 0));
-        lone.iter().for_each(|digit| push(digit - b'0'));
-        pairs
-            .chunks(2)
-            .for_each(|pair| push((pair[0] - b'0') * 10 + pair.get(1).map_or(0, |digit| digit - b'0')));
-        out.extend(negative.then_some(NEGATIVE_END));
+        let end = out.len() + count.div_ceil(2);
+        out.extend_from_slice(&pairs);
+        out.truncate(end);
+        if negative {
+            out.push(NEGATIVE_END);
+        }
     }
 
     /// The empty bytes in the slot of a NULL read as zero.
+    #[inline]
     pub fn decode(bytes: &[u8]) -> Self {
         let (head, negative, pairs) = match bytes {
             [head @ ..ZERO_BYTE, pairs @ .., NEGATIVE_END] => (!head, true, pairs),
@@ -307,7 +266,11 @@ impl Number {
         let pair = |&byte: &u8| if negative { 101_u8.wrapping_sub(byte) } else { byte.wrapping_sub(1) };
         let Some((last, pairs)) = pairs.split_last() else { return Self::ZERO };
         let append = |size: i128, unit: i128, more: u8| size.wrapping_mul(unit).wrapping_add(more.into());
-        let size = pairs.iter().fold(0, |size, byte| append(size, 100, pair(byte)));
+        // Eight pairs fit a word, where they add up sooner.
+        let size = pairs.chunks(8).fold(0_i128, |size, few| {
+            let word = few.iter().fold(0, |word, byte| word * 100 + u64::from(pair(byte)));
+            size.wrapping_mul(ten_to(2 * few.len() as u8)).wrapping_add(word.into())
+        });
         let exponent = 2 * (i32::from(head) - 0xC1 - pairs.len() as i32);
         let (size, exponent) = match pair(last) {
             last if last % 10 == 0 => (append(size, 10, last / 10), exponent + 1),
@@ -326,6 +289,20 @@ impl Number {
 #[inline]
 fn shifted(digits: i128, zeros: u32) -> Option<i128> {
     if zeros > DIGITS_MAX { (digits == 0).then_some(0) } else { digits.checked_mul(ten_to(zeros as u8)) }
+}
+
+/// The quotient, which must fit, and the remainder.
+#[inline]
+fn divide(dividend: U256, divisor: u128) -> (u128, u128) {
+    if divisor >> 64 > 0 {
+        let (quotient, rest) = dividend.div_rem(divisor.into());
+        return (quotient.as_u128(), rest.as_u128());
+    }
+    // Long division, with words for digits.
+    let (high, low) = dividend.into_words();
+    let upper = high << 64 | low >> 64;
+    let lower = (upper % divisor) << 64 | u128::from(low as u64);
+    (((upper / divisor) << 64) | (lower / divisor), lower % divisor)
 }
 
 /// For `exponent` up to 76.

@@ -4,20 +4,17 @@
 //! takes a bounded sum.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use bytes::Bytes;
-use rowhash_core::Rows;
+use rowhash_core::simd::{prefetch, prefetch_ends};
 use rowhash_core::vector::Pool;
+use rowhash_core::{Rows, simd};
 
 use super::fsst::{Decoder, Encoder};
 use super::ints::Ints;
-use super::{Packed, Reader, prefetch, put};
+use super::{Packed, Reader, put};
 
 const BLOCK_ROWS: u32 = 32;
-
-/// A short row is copied at this fixed size and then cut, which needs no call and no branch.
-const COPY_BYTES: usize = 64;
 
 /// Rows encoded at once: few enough that their text stays in cache from prefetch to use.
 const GROUP_ROWS: usize = 256;
@@ -130,14 +127,9 @@ impl Strings {
     fn gather(&self, rows: &[u32], offsets: &[usize]) -> Vec<u8> {
         let starts = self.starts(rows);
         starts.iter().for_each(|&start| prefetch(self.bytes.as_ptr().wrapping_add(start)));
-        let mut bytes = Vec::with_capacity(offsets[rows.len()] + COPY_BYTES);
+        let mut bytes = Vec::with_capacity(offsets[rows.len()] + 64);
         for (start, ends) in starts.into_iter().zip(offsets.windows(2)) {
-            let (text, len) = (&self.bytes[start..], ends[1] - ends[0]);
-            match text.first_chunk::<COPY_BYTES>() {
-                Some(chunk) if len <= COPY_BYTES => bytes.extend_from_slice(chunk),
-                _ => bytes.extend_from_slice(&text[..len]),
-            }
-            bytes.truncate(ends[1]);
+            simd::push_span(&self.bytes, start..start + ends[1] - ends[0], &mut bytes);
         }
         bytes
     }
@@ -157,11 +149,4 @@ impl Strings {
         let lengths = before.map(|row| self.shortest as usize + self.lengths.get(row) as usize);
         self.block_starts.get(row / BLOCK_ROWS) as usize + lengths.sum::<usize>()
     }
-}
-
-#[inline(always)]
-fn prefetch_ends(text: &[u8]) {
-    let Range { start, end } = text.as_ptr_range();
-    prefetch(start);
-    prefetch(end.wrapping_sub(1));
 }

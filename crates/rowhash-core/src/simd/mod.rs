@@ -7,6 +7,7 @@
 mod gather;
 mod select;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 pub use gather::{gather, look_up};
@@ -78,6 +79,26 @@ pub fn dispatch<R>(kernel: impl FnOnce() -> R) -> R {
     }
 }
 
+/// Starts fetching a cache line. The address need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of the x86-64 baseline.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Starts fetching all of a short text.
+#[inline(always)]
+pub fn prefetch_ends(text: &[u8]) {
+    let Range { start, end } = text.as_ptr_range();
+    prefetch(start);
+    prefetch(end.wrapping_sub(1));
+}
+
 /// Collects `items` in a dispatched loop. `Iterator::collect` is not inlined, and so stays narrow.
 #[inline(always)]
 pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
@@ -129,4 +150,20 @@ pub fn all_neighbours<T: Copy>(values: &[T], holds: impl Fn(T, T) -> bool) -> bo
             all
         },
     )
+}
+
+/// Appends `bytes[span]`. A short span is copied at a fixed size and then cut, which needs no call, and no branch
+/// on its length.
+#[inline(always)]
+pub fn push_span(bytes: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+    const COPY_BYTES: usize = 64;
+    let (rest, len) = (&bytes[span.start..], span.end - span.start);
+    match rest.first_chunk::<COPY_BYTES>() {
+        Some(chunk) if len <= COPY_BYTES => {
+            let end = out.len() + len;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&rest[..len]),
+    }
 }

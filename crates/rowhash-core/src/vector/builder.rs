@@ -39,7 +39,8 @@ impl CollectedText {
     fn append(&mut self, more: &Texts) {
         let Self { pool, codes, entries, hasher, entry_codes } = self;
         if !more.pool.is_dictionary() || entries.len() > Pool::DICTIONARY_ENTRIES_MAX {
-            return codes.extend(more.iter().map(|text| pool.push(text)));
+            codes.extend(pool.len() as u32..(pool.len() + more.codes.len()) as u32);
+            return pool.append(&more.pool, &more.codes);
         }
         codes.extend_from_slice(&entry_codes.map(more, |text| {
             let rehash = |&code: &u32| hasher.hash_one(pool.get(code));
@@ -92,7 +93,7 @@ impl VectorBuilder {
             Collected::Bool(_) => self.len,
             Collected::Int(..) | Collected::Float(_) => 8 * self.len,
             Collected::Wide(_) => 16 * self.len,
-            Collected::Text(text) => 4 * self.len + 8 * text.pool.len() + text.pool.bytes().len(),
+            Collected::Text(text) => 4 * self.len + text.pool.size(),
         }
     }
 

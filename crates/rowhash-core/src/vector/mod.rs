@@ -236,7 +236,7 @@ impl Vector {
             Values::Int(..) | Values::Float(_) => 8 * self.len(),
             Values::Wide(values) => 16 * values.len(),
             Values::Text(texts) if texts.pool.is_dictionary() => 4 * self.len(),
-            Values::Text(texts) => 4 * self.len() + 8 * texts.pool.len() + texts.pool.bytes().len(),
+            Values::Text(texts) => 4 * self.len() + texts.pool.size(),
         };
         values + self.nulls.as_ref().map_or(0, Vec::len)
     }

@@ -7,6 +7,9 @@ use bytemuck::Pod;
 
 use crate::simd;
 
+/// Entries copied at once: few enough that they stay in cache from prefetch to use.
+const GROUP_ENTRIES: usize = 64;
+
 /// Byte strings laid end to end. Entries need not be distinct.
 #[derive(Debug)]
 pub struct Pool {
@@ -60,6 +63,41 @@ impl Pool {
         write(&mut self.bytes);
         self.offsets.push(self.bytes.len());
         self.len() as u32 - 1
+    }
+
+    /// Adds a copy of each of these entries of another pool.
+    pub fn append(&mut self, from: &Self, codes: &[u32]) {
+        let Some(&first) = codes.first() else { return };
+        if simd::all_neighbours(codes, |a, b| a.wrapping_add(1) == b) {
+            let ends = &from.offsets[first as usize..][..=codes.len()];
+            let (start, base) = (ends[0], self.bytes.len());
+            self.bytes.extend_from_slice(&from.bytes[start..ends[codes.len()]]);
+            return self.offsets.extend(ends[1..].iter().map(|end| end - start + base));
+        }
+        self.offsets.reserve(codes.len());
+        let span = |code: u32| from.offsets[code as usize]..from.offsets[code as usize + 1];
+        for group in codes.chunks(GROUP_ENTRIES) {
+            group.iter().for_each(|&code| simd::prefetch_ends(&from.bytes[span(code)]));
+            for &code in group {
+                simd::push_span(&from.bytes, span(code), &mut self.bytes);
+                self.offsets.push(self.bytes.len());
+            }
+        }
+    }
+
+    /// Keeps the first `len` entries of a pool that is not yet a dictionary.
+    pub fn truncate(&mut self, len: usize) {
+        self.offsets.truncate(len + 1);
+        self.bytes.truncate(self.offsets[self.len()]);
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
+    /// Roughly the memory held.
+    pub fn size(&self) -> usize {
+        8 * self.len() + self.bytes.len()
     }
 
     #[inline]
@@ -120,6 +158,15 @@ impl Texts {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.codes.iter().map(|&code| self.pool.get(code))
     }
+
+    /// The same rows in a pool of their own, end to end.
+    #[must_use]
+    pub fn compacted(&self) -> Self {
+        let mut pool = Pool::default();
+        pool.bytes.reserve(self.pool.bytes.len() / self.pool.len().max(1) * self.codes.len() * 17 / 16);
+        pool.append(&self.pool, &self.codes);
+        pool.into()
+    }
 }
 
 /// Remembers one function's result for each entry of the dictionary last seen.
@@ -163,5 +210,27 @@ impl<T: Pod + Default> PoolMemo<T> {
             }
         }
         simd::look_up(&self.results, codes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn appending_copies_each_entry() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let longest = [0, 32, 33, 200][seed as usize % 4];
+            let mut entry = |_| Vec::from_iter((0..random.usize(..=longest)).map(|_| random.u8(..)));
+            let from = Pool::from_iter((0..90).map(&mut entry));
+            let scattered = Vec::from_iter((0..random.usize(..200)).map(|_| random.u32(..90)));
+            let (mut pool, run) = (Pool::default(), Vec::from_iter(random.u32(..90)..90));
+            [&scattered, &run, &scattered].into_iter().for_each(|codes| pool.append(&from, codes));
+            pool.truncate(pool.len() - 1);
+            let mut codes = [&scattered[..], &run, &scattered].concat();
+            codes.pop();
+            assert!(pool.iter().eq(codes.into_iter().map(|code| from.get(code))), "seed {seed}");
+        }
     }
 }

@@ -54,7 +54,7 @@ fn arrow_type(data_type: DataType) -> ArrowType {
     }
 }
 
-fn to_array(vector: &Vector, data_type: DataType) -> Result<ArrayRef, ArrowError> {
+pub fn to_array(vector: &Vector, data_type: DataType) -> Result<ArrayRef, ArrowError> {
     let nulls = vector.nulls.as_ref().map(|nulls| NullBuffer::new(!&BooleanBuffer::from(&nulls[..])));
     Ok(match (&vector.values, data_type) {
         (_, DataType::Null) => Arc::new(NullArray::new(vector.len())),
@@ -90,13 +90,18 @@ fn to_array(vector: &Vector, data_type: DataType) -> Result<ArrayRef, ArrowError
                 .with_data_type(arrow_type(data_type)),
         ),
         (Values::Text(texts), _) => {
-            let (mut bytes, mut lengths) = (Vec::new(), Vec::with_capacity(vector.len()));
-            for (row, text) in texts.iter().enumerate() {
-                let text = if vector.is_null(row) { &[] } else { text };
-                let padding = padding(text, data_type);
-                bytes.extend_from_slice(text);
-                bytes.resize(bytes.len() + padding, b' ');
-                lengths.push(text.len() + padding);
+            let (mut bytes, mut lengths) =
+                (Vec::with_capacity(32 * vector.len()), Vec::with_capacity(vector.len()));
+            let (pool, offsets) = (texts.pool.bytes(), texts.pool.offsets());
+            for (row, &code) in texts.codes.iter().enumerate() {
+                let (start, code) = (bytes.len(), code as usize);
+                if !vector.is_null(row) {
+                    simd::push_span(pool, offsets[code]..offsets[code + 1], &mut bytes);
+                }
+                if let padding @ 1.. = padding(&bytes[start..], data_type) {
+                    bytes.resize(bytes.len() + padding, b' ');
+                }
+                lengths.push(bytes.len() - start);
             }
             if i32::try_from(bytes.len()).is_err() {
                 return Err(ArrowError::OffsetOverflowError(bytes.len()));

@@ -3,5 +3,5 @@
 mod export;
 mod import;
 
-pub use export::{schema, to_batch};
+pub use export::{schema, to_array, to_batch};
 pub use import::{data_type, nanoseconds, to_vector};

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use rowhash_core::number::{Number, Rounding, float_parts, write_digits};
+use rowhash_core::number::{
+    Number, Rounding, digit_count, float_parts, push_decimal, push_digits, ten_to, write_digits,
+};
 use rowhash_core::{Code, DataType, Error, Result, Values, Vector};
 
 use super::picture::Picture;
@@ -179,6 +181,13 @@ pub fn column(vector: &Vector, from: DataType, format: Option<&Format>, rules: R
         }
         _ if from.is_number() => each(&mut |row, out| write_shortest(parts(row), false, out)),
         (_, Values::Float(values)) => each(&mut |row, out| write_float(values[row], is_bare, out)),
+        (_, Values::Int(values, _)) if is_bare => operands.make_text(|row, out| {
+            push_decimal(values[row], scale, 0, out);
+            if scale == 0 && !from.is_integer() {
+                out.push(b'.');
+            }
+            Ok(())
+        }),
         _ => {
             let (held, point) = (operands.exacts(0), (!from.is_integer()).then_some(scale.into()));
             operands.make_text(|row, out| {
@@ -210,14 +219,29 @@ fn write_exact(held: i128, decimals: Option<usize>, width: usize, out: &mut Vec<
 /// As in `1.50000000000000E 003`.
 fn write_float(value: f64, is_bare: bool, out: &mut Vec<u8>) {
     out.extend((value >= 0.0 && !is_bare).then_some(b' '));
-    // Adding zero turns -0.0 into 0.0.
-    write!(out, "{:.14E}", value + 0.0).expect("a Vec takes any bytes");
-    let power = out.iter().rposition(|&byte| byte == b'E').expect("the format has an exponent") + 1;
-    if out[power] != b'-' {
-        out.insert(power, b' ');
+    out.extend((value < 0.0).then_some(b'-'));
+    let ((digits, power), unit) = (fifteen_digits(value.abs()), ten_to(14) as u64);
+    out.extend([b'0' + (digits / unit) as u8, b'.']);
+    push_digits(digits % unit, 14, out);
+    out.extend([b'E', if power < 0 { b'-' } else { b' ' }]);
+    push_digits(power.unsigned_abs().into(), 3, out);
+}
+
+/// The first 15 digits of a FLOAT's size, rounded, and the power of ten of the first.
+fn fifteen_digits(size: f64) -> (u64, i32) {
+    let (digits, exponent) = float_parts(size);
+    let count = digit_count(digits) as u8;
+    // The shortest digits round as the exact value does, unless they end in a tie or are few for lack of bits.
+    if size.is_subnormal() || count == 16 && digits % 10 == 5 {
+        let printed = format!("{size:.14e}").replace('.', "");
+        let parts =
+            printed.split_once('e').and_then(|(digits, power)| digits.parse().ok().zip(power.parse().ok()));
+        return parts.expect("the format has digits and an exponent");
     }
-    while out.len() < power + 4 {
-        out.insert(power + 1, b'0');
+    let power = exponent + i32::from(count.max(1)) - 1;
+    match Rounding::HalfAway.drop_digits(digits * ten_to(17 - count), 2) {
+        rounded if rounded == ten_to(15) => (ten_to(14) as u64, power + 1),
+        rounded => (rounded as u64, power),
     }
 }
 

@@ -359,7 +359,13 @@ fn fit_text(vector: &Vector, from: DataType, to: DataType, rules: Rules) -> Resu
             && !(trims && value.last() == Some(&b' '))
             && (padded_length == 0 || length(value) >= padded_length)
     };
-    if texts(vector).iter().enumerate().all(|(row, value)| fits(value) || vector.is_null(row)) {
+    let (rows, pool) = (texts(vector), &texts(vector).pool);
+    // Where no entry is too long and none needs padding or trimming, the offsets alone show it.
+    let is_short = || simd::all_neighbours(pool.offsets(), move |start, end| end - start <= limit);
+    let pool_fits = || if trims || padded_length > 0 { pool.iter().all(fits) } else { is_short() };
+    if pool.len() <= vector.len() && pool_fits()
+        || rows.iter().enumerate().all(|(row, value)| fits(value) || vector.is_null(row))
+    {
         return Ok(Cow::Borrowed(vector));
     }
     let operands = Operands::new([vector]);

@@ -20,6 +20,9 @@ use crate::kernel::members::Members;
 use crate::kernel::{self, Operands, arithmetic, compare, expand};
 use crate::{Arithmetic, CastKind, Comparison, Expr, Function, Op, Scalar, build};
 
+/// The column of [`Kernel::Composed`].
+const COMPUTED: ColumnId = ColumnId(0);
+
 /// Evaluates one expression. It remembers work between batches, so each thread has its own.
 pub struct Evaluator(Node);
 
@@ -70,6 +73,8 @@ enum Kernel {
     Case,
     Coalesce,
     PerEntry(Box<PerEntry>),
+    /// The second argument, on a batch whose only column is the value of the first.
+    Composed,
     Scalar(Scalar),
     /// Needs all of its arguments for every row.
     Eager(Eager),
@@ -116,7 +121,33 @@ impl Node {
             }),
         };
         let args = args.into_iter().map(|(arg, own)| if own == inputs { arg } else { arg.per_entry(own) });
-        (Self::new(Kernel::compile(expr), args.collect(), expr.data_type), inputs)
+        let node = Self::new(Kernel::compile(expr), args.collect(), expr.data_type);
+        (if inputs == Inputs::Other && !expr.op.is_volatile() { node.per_day() } else { node }, inputs)
+    }
+
+    /// Arranges for a costly function of a computed date, such as a timestamp's, to run once for each day.
+    fn per_day(mut self) -> Self {
+        let is_costly = match &self.kernel {
+            Kernel::Eager(Eager::Cast(_)) => self.data_type.is_text(),
+            kernel => matches!(kernel, Kernel::Scalar(_) | Kernel::Eager(Eager::Call(Function::AddMonths))),
+        };
+        let is_constant = |arg: &Self| matches!(arg.kernel, Kernel::Constant(_));
+        let (date, data_type) = match &mut self.args[..] {
+            [date, others @ ..]
+                if is_costly && date.data_type == DataType::Date && others.iter().all(is_constant) =>
+            {
+                (
+                    std::mem::replace(date, Self::new(Kernel::Column(COMPUTED), Vec::new(), DataType::Date)),
+                    self.data_type,
+                )
+            }
+            _ => return self,
+        };
+        Self::new(
+            Kernel::Composed,
+            vec![date, self.per_entry(Inputs::One(COMPUTED, DataType::Date))],
+            data_type,
+        )
     }
 
     fn new(kernel: Kernel, args: Vec<Self>, data_type: DataType) -> Self {
@@ -150,6 +181,12 @@ impl Node {
             Kernel::Case => control::case(args, batch, layout),
             Kernel::Coalesce => control::coalesce(args, batch, layout),
             Kernel::PerEntry(per_entry) => per_entry.evaluate(&mut args[0], batch, need),
+            Kernel::Composed => {
+                let computed = args[0].evaluate(batch, Need::Value)?;
+                let mut own = Batch::new(computed.len());
+                own.add(COMPUTED, computed);
+                args[1].evaluate(&mut own, need)
+            }
             Kernel::Scalar(scalar) => {
                 scalar.run(&evaluate_all(args, batch)?, batch.len(), self.data_type).map(Rc::new)
             }

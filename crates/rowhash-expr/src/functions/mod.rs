@@ -141,6 +141,7 @@ pub(crate) fn bad_input(message: String) -> Error {
 }
 
 /// `value`, which `what` names, as a count from 1.
+#[inline]
 fn positive(value: i64, what: &str) -> Result<usize> {
     let count = usize::try_from(value).ok().filter(|&count| count > 0);
     count.ok_or_else(|| bad_input(format!("{what} must be 1 or more, not {value}")))
@@ -154,10 +155,11 @@ impl<K: PartialEq + Copy, T> Prepared<K, T> {
         Self(None)
     }
 
-    fn get(&mut self, key: K, prepare: impl FnOnce(K) -> Result<T>) -> Result<&T> {
+    #[inline]
+    fn get(&mut self, key: K, prepare: impl FnOnce(K) -> Result<T>) -> Result<&mut T> {
         if self.0.as_ref().is_none_or(|(last, _)| *last != key) {
             self.0 = Some((key, prepare(key)?));
         }
-        Ok(&self.0.as_ref().expect("it was just prepared").1)
+        Ok(&mut self.0.as_mut().expect("it was just prepared").1)
     }
 }

@@ -4,7 +4,7 @@
 
 use memchr::memmem::{Finder, FinderRev};
 use rowhash_core::collation::upper;
-use rowhash_core::{CharacterSet, Collation, DataType, Result, Value, Vector};
+use rowhash_core::{CharacterSet, Collation, DataType, Result, Value, Vector, simd};
 
 use super::character_set::declared;
 use super::number_text::plain_text;
@@ -14,8 +14,12 @@ use super::{
 };
 use crate::build::function::{Args, Signature};
 use crate::build::{self, varchar};
-use crate::kernel::Operands;
-use crate::kernel::text::{character_count, length, lower, skip_characters, split_characters};
+use crate::input::find_any;
+use crate::kernel::strip::Strip;
+use crate::kernel::text::{
+    character_count, is_all_ascii, length, lower, skip_characters, split_characters, trimmed,
+};
+use crate::kernel::{Operands, texts};
 use crate::{Expr, TrimSide};
 
 pub(super) const SIGNATURES: &[Signature] = &[
@@ -169,19 +173,18 @@ fn reverse(operands: Operands) -> Result<Vector> {
 }
 
 fn left(operands: Operands) -> Result<Vector> {
-    let (subject, wanted) = (operands.texts(0), operands.ints(1));
-    operands.make_text(|row, out| {
-        out.extend_from_slice(split_characters(subject(row), count(wanted(row), "LEFT")?).0);
-        Ok(())
-    })
+    let wanted = operands.ints(1);
+    operands.make_part(|row, text| Ok(Some(split_characters(text, count(wanted(row), "LEFT")?).0)))
 }
 
 fn right(operands: Operands) -> Result<Vector> {
-    let (subject, wanted) = (operands.texts(0), operands.ints(1));
-    operands.make_text(|row, out| {
-        let skipped = character_count(subject(row)).saturating_sub(count(wanted(row), "RIGHT")?);
-        out.extend_from_slice(split_characters(subject(row), skipped).1);
-        Ok(())
+    let (wanted, ascii) = (operands.ints(1), is_all_ascii(&operands));
+    operands.make_part(|row, text| {
+        let wanted = count(wanted(row), "RIGHT")?;
+        Ok(Some(match ascii {
+            true => &text[text.len().saturating_sub(wanted)..],
+            false => split_characters(text, character_count(text).saturating_sub(wanted)).1,
+        }))
     })
 }
 
@@ -211,44 +214,80 @@ fn pad(operands: Operands, name: &str, side: TrimSide) -> Result<Vector> {
 }
 
 fn trim(operands: Operands, side: TrimSide) -> Result<Vector> {
-    let (subject, characters, mut prepared) = (operands.texts(0), operands.texts(1), Prepared::new());
-    operands.make_text(|row, out| {
-        let (text, set) = (as_str(subject(row)), prepared.get(characters(row), Characters::new)?);
+    if let Some(&[byte]) = operands.constant_text(1) {
+        return operands.make_part(|_, text| Ok(Some(trimmed(text, &[byte], side))));
+    }
+    let (characters, mut prepared) = (operands.texts(1), Prepared::new());
+    operands.make_part(|row, text| {
+        let (set, Ok(text)) = (prepared.get(characters(row), Characters::new)?, str::from_utf8(text)) else {
+            return Ok(Some(text));
+        };
         let kept = match side {
             TrimSide::Leading => text.trim_start_matches(|character| set.contains(character)),
             _ => text.trim_end_matches(|character| set.contains(character)),
         };
-        out.extend_from_slice(kept.as_bytes());
-        Ok(())
+        Ok(Some(kept.as_bytes()))
     })
 }
 
 /// Delimiters side by side count as one, so no token is empty.
 fn strtok(operands: Operands) -> Result<Vector> {
-    let (subject, delimiters, number) = (operands.texts(0), operands.texts(1), operands.ints(2));
-    let mut prepared = Prepared::new();
-    make_optional_text(operands, |row, out| {
+    let number = operands.ints(2);
+    let before = move |row| Ok(positive(number(row), "the token number of STRTOK")? - 1);
+    match operands.constant_text(1) {
+        Some(&[one]) => return operands.make_part(|row, text| Ok(token(text, [one], before(row)?))),
+        Some(few @ [_, ..]) if few.len() <= 4 && few.is_ascii() => {
+            let four: [u8; 4] = std::array::from_fn(|at| few[at % few.len()]);
+            return operands.make_part(|row, text| Ok(token(text, four, before(row)?)));
+        }
+        _ => {}
+    }
+    let (delimiters, mut prepared) = (operands.texts(1), Prepared::new());
+    operands.make_part(|row, text| {
         let set = prepared.get(delimiters(row), Characters::new)?;
-        let pieces = as_str(subject(row)).split(|character| set.contains(character));
-        let number = positive(number(row), "the token number of STRTOK")?;
-        let token = pieces.filter(|piece| !piece.is_empty()).nth(number - 1);
-        Ok(token.inspect(|token| out.extend_from_slice(token.as_bytes())).is_some())
+        let pieces = as_str(text).split(|character| set.contains(character));
+        Ok(pieces.filter(|piece| !piece.is_empty()).nth(before(row)?).map(str::as_bytes))
     })
 }
 
+/// The token that has so many `before` it.
+#[inline(always)]
+fn token<const COUNT: usize>(text: &[u8], delimiters: [u8; COUNT], mut before: usize) -> Option<&[u8]> {
+    let mut start = 0;
+    while start < text.len() {
+        let end = find_any(text, start, delimiters);
+        if start < end {
+            let Some(fewer) = before.checked_sub(1) else { return Some(&text[start..end]) };
+            before = fewer;
+        }
+        start = end + 1;
+    }
+    None
+}
+
 fn replace(operands: Operands) -> Result<Vector> {
-    let (subject, sought, new) = (operands.texts(0), operands.texts(1), operands.texts(2));
-    let mut prepared = Prepared::new();
+    let (subject, sought, new) = (Strip::of(texts(operands.vector(0))), operands.texts(1), operands.texts(2));
+    let finder =
+        operands.constant_text(1).filter(|_| operands.vector(0).len() == operands.len()).map(Finder::new);
+    let (mut search, mut prepared) = (finder.as_ref().map(|finder| subject.search(finder)), Prepared::new());
+    let bytes = subject.bytes();
     operands.make_text(|row, out| {
-        let finder = prepared.get(sought(row), |sought| Ok(Finder::new(sought)))?;
-        let (mut rest, start, sought) = (subject(row), out.len(), finder.needle().len());
-        while let Some(at) = finder.find(rest).filter(|_| sought > 0) {
-            out.extend_from_slice(&rest[..at]);
+        let (mut rest, start, sought) = (subject.span(row), out.len(), sought(row));
+        while !sought.is_empty() {
+            let found = match &mut search {
+                Some(search) => search.find(rest.clone()),
+                None => {
+                    let finder = prepared.get(sought, |sought| Ok(Finder::new(sought)))?;
+                    finder.find(&bytes[rest.clone()]).map(|at| rest.start + at)
+                }
+            };
+            let Some(at) = found else { break };
+            simd::push_span(bytes, rest.start..at, out);
             out.extend_from_slice(new(row));
-            rest = &rest[at + sought..];
+            rest.start = at + sought.len();
             check_growth("OREPLACE", out.len() - start)?;
         }
-        out.extend_from_slice(rest);
+        simd::push_span(bytes, rest, out);
         check_length("OREPLACE", &out[start..])
     })
 }

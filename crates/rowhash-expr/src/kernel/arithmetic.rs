@@ -105,7 +105,7 @@ pub fn quotient(operands: Operands, shift: u8, to: DataType) -> Result<Vector> {
 }
 
 /// Divides in floating point, which vectorises, and rounds the results half to even. `None` unless
-/// the divisors are positive, the operands are small and every result fits.
+/// no divisor is zero, the operands are small and every result fits.
 ///
 /// Below 2^51 this is exact: a quotient that is not a multiple of one half is further from one than
 /// rounding can move it.
@@ -115,8 +115,12 @@ fn in_floats(operands: &Operands, shift: u8, to: DataType, f: impl Fn(f64, f64) 
     let (Values::Int(left, _), Values::Int(right, _)) = (operands.values(0), operands.values(1)) else {
         return None;
     };
+    // NULLIFZERO leaves its zeros in the slots of its NULLs.
+    let nulls = operands.vector(1).nulls.as_ref();
+    let filled = nulls.map(|nulls| simd::zip(right, nulls, |divisor, null| if null { 1 } else { divisor }));
+    let right = filled.as_ref().unwrap_or(right);
     let (unit, divisors) = (10_u64.checked_pow(shift.into())?, Bounds::of(right));
-    if divisors.min <= 0
+    if divisors.min <= 0 && count(&simd::map(right, |divisor| divisor == 0)) > 0
         || Bounds::of(left).magnitude().checked_mul(unit)?.max(divisors.magnitude()) >= 1 << 51
     {
         return None;

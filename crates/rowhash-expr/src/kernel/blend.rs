@@ -49,8 +49,11 @@ impl Blend {
             }
             (Filled::Text { pool, codes, only_constants }, Values::Text(part)) => {
                 *only_constants = false;
+                let (offsets, bytes) = (part.pool.offsets(), part.pool.bytes());
                 for row in simd::positions(wanted) {
-                    codes[row as usize] = pool.push(part.get(row as usize));
+                    let code = part.codes[row as usize] as usize;
+                    codes[row as usize] =
+                        pool.push_with(|out| simd::push_span(bytes, offsets[code]..offsets[code + 1], out));
                 }
             }
             _ => unreachable!("the branches have one type"),

@@ -4,24 +4,24 @@
 //! at the end. Each run between them is taken at its leftmost place, which is never a mistake, so
 //! nothing is ever undone. Case-blind matching is exact matching of upper-cased text.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
-use rowhash_core::collation::{push_upper, upper};
-use rowhash_core::vector::{Pool, Texts};
-use rowhash_core::{Code, Collation, Error, Result, Values, Vector, simd};
+use rowhash_core::case::Case;
+use rowhash_core::collation::upper;
+use rowhash_core::{Code, Collation, Error, Result, Values, Vector};
 
-use super::Operands;
+use super::strip::Strip;
 use super::text::{skip_characters, starts_character};
-
-/// Searching a whole pool beats matching row by row unless it has this many entries for each row.
-const POOL_ENTRIES_PER_ROW_MAX: usize = 4;
+use super::{Operands, texts};
 
 pub struct Pattern {
     case_blind: bool,
+    is_ascii: bool,
     first: Run,
     middle: Vec<Run>,
     /// `None` if the pattern has no `%`.
     last: Option<Run>,
-    scratch: Vec<u8>,
 }
 
 /// The part of a pattern between two `%`.
@@ -69,7 +69,7 @@ impl Pattern {
             let finder = Finder::new(&run.pieces.first()?.1).into_owned();
             Some(Run { finder: Some(finder.into()), ..run })
         });
-        Ok(Self { case_blind, first, middle: middle.collect(), last, scratch: Vec::new() })
+        Ok(Self { case_blind, is_ascii: written.is_ascii(), first, middle: middle.collect(), last })
     }
 
     /// Whether trailing blanks on the text could change the answer.
@@ -79,71 +79,34 @@ impl Pattern {
         !open_ended || final_piece.is_some_and(|(_, literal)| matches!(literal.last(), None | Some(b' ')))
     }
 
-    pub fn test(&mut self, subject: &Vector) -> Vector {
-        let texts @ Texts { pool, codes } = super::texts(subject);
-        let unanchored =
-            self.first.pieces.is_empty() && self.last.as_ref().is_some_and(|last| last.pieces.is_empty());
-        let found = if unanchored && pool.len() <= POOL_ENTRIES_PER_ROW_MAX * codes.len() {
-            simd::gather(&self.search(pool), codes)
-        } else {
-            texts.iter().map(|text| self.matches(text)).collect()
+    /// All the rows are searched at once for the longest literal, and only those that have it are matched.
+    pub fn test(&self, subject: &Vector) -> Vector {
+        let rows = Strip::of(texts(subject));
+        let rows = if self.case_blind { rows.folded(self.is_ascii) } else { rows };
+        let (bytes, finders) = (rows.bytes(), self.middle.iter().filter_map(|run| run.finder.as_deref()));
+        let found = match finders.max_by_key(|finder| finder.needle().len()) {
+            Some(finder) => {
+                let (mut search, is_enough) = (rows.search(finder), self.only_contains());
+                let test = |span: Range<usize>| {
+                    search.find(span.clone()).is_some() && (is_enough || self.matches(&bytes[span]))
+                };
+                rows.spans().map(test).collect()
+            }
+            None => rows.spans().map(|span| self.matches(&bytes[span])).collect(),
         };
         Vector { values: Values::Bool(found), nulls: subject.nulls.clone() }
     }
 
-    /// Matches every entry, by searching all their bytes at once for the longest literal.
-    fn search(&mut self, pool: &Pool) -> Vec<bool> {
-        let finders = self.middle.iter().filter_map(|run| run.finder.as_deref());
-        let Some(finder) = finders.max_by_key(|f| f.needle().len()).filter(|f| !f.needle().is_empty()) else {
-            return pool.iter().map(|entry| self.matches(entry)).collect();
-        };
-        let offsets = pool.offsets();
-        let (mut at, end) = (offsets[0], offsets[pool.len()]);
-        let (mut bytes, mut folded_all) = (&pool.bytes()[..end], true);
-        let mut folded = std::mem::take(&mut self.scratch);
-        if self.case_blind {
-            folded_all = fold_ascii(bytes, &mut folded);
-            bytes = &folded;
-        }
-        let (mut found, mut entry) = (vec![false; pool.len()], 0);
-        while let Some(distance) = finder.find(&bytes[at..]) {
-            while offsets[entry + 1] <= at + distance {
-                entry += 1;
-            }
-            at = offsets[entry + 1];
-            found[entry] = self.matches_folded(&bytes[offsets[entry]..at]);
-        }
-        self.scratch = folded;
-        if !folded_all {
-            for (found, entry) in found.iter_mut().zip(pool.iter()).filter(|(_, entry)| !entry.is_ascii()) {
-                *found = self.matches(entry);
-            }
-        }
-        found
+    /// Whether it is one literal between two `%`.
+    fn only_contains(&self) -> bool {
+        self.first.pieces.is_empty()
+            && self.last.as_ref().is_some_and(|last| last.pieces.is_empty())
+            && matches!(&self.middle[..], [only] if matches!(only.pieces[..], [(0, _)]))
     }
 
+    /// Of text whose case is folded, if it must be.
     #[inline]
-    fn matches(&mut self, text: &[u8]) -> bool {
-        if !self.case_blind {
-            return self.matches_folded(text);
-        }
-        // Most text differs from an anchored pattern at its very edge, and need not be folded.
-        let differ = |text: Option<&u8>, pattern: Option<&u8>| {
-            text.zip(pattern)
-                .is_some_and(|(text, &pattern)| text.is_ascii() & (text.to_ascii_uppercase() != pattern))
-        };
-        let start =
-            self.first.pieces.first().filter(|(any, _)| *any == 0).and_then(|(_, literal)| literal.first());
-        let end = self.last.as_ref().and_then(|last| last.pieces.last()?.1.last());
-        if differ(text.first(), start) || differ(text.last(), end) {
-            return false;
-        }
-        self.scratch.clear();
-        push_upper(text, &mut self.scratch);
-        self.matches_folded(&self.scratch)
-    }
-
-    fn matches_folded(&self, text: &[u8]) -> bool {
+    fn matches(&self, text: &[u8]) -> bool {
         let Some(rest) = strip_start(&self.first.pieces, text) else { return false };
         let Some(last) = &self.last else { return rest.is_empty() };
         let between = last.strip_end(rest);
@@ -171,6 +134,7 @@ impl Run {
     }
 
     /// What comes before a match at the end of `text`.
+    #[inline]
     fn strip_end<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
         self.pieces.iter().rev().try_fold(text, |rest, (any, literal)| {
             let drop_last =
@@ -194,38 +158,28 @@ impl Run {
 }
 
 /// What comes after a match at the start of `text`.
+#[inline]
 fn strip_start<'t>(pieces: &[(usize, Vec<u8>)], text: &'t [u8]) -> Option<&'t [u8]> {
     pieces
         .iter()
         .try_fold(text, |rest, (any, literal)| skip_characters(rest, *any)?.strip_prefix(&literal[..]))
 }
 
-/// Copies `bytes` with ASCII letters in upper case, and tells whether all of them were ASCII.
-fn fold_ascii(bytes: &[u8], folded: &mut Vec<u8>) -> bool {
-    folded.resize(bytes.len(), 0);
-    let folded = folded.as_mut_slice();
-    simd::dispatch(
-        #[inline(always)]
-        move || {
-            let mut seen = 0;
-            for (slot, &byte) in folded.iter_mut().zip(bytes) {
-                *slot = byte.to_ascii_uppercase();
-                seen |= byte;
-            }
-            seen.is_ascii()
-        },
-    )
-}
-
-/// LIKE with a pattern that can change from row to row.
+/// LIKE with a pattern that can change from row to row, or from one execution to the next.
 pub fn test_varying(operands: Operands, escape: Option<char>, collation: Collation) -> Result<Vector> {
-    let (subject, written) = (operands.texts(0), operands.texts(1));
+    if let Some(Ok(pattern)) =
+        operands.constant_text(1).map(|written| Pattern::new(written, escape, collation))
+    {
+        return Ok(pattern.test(operands.vector(0)));
+    }
+    let (subject, written) = (Strip::of(texts(operands.vector(0))), operands.texts(1));
+    let subject = if collation == Collation::CaseBlind { subject.recased(Case::Upper) } else { subject };
     let mut compiled: (&[u8], _) = (b"", Pattern::new(b"", escape, collation)?);
     let found = operands.each(|row| {
         if compiled.0 != written(row) {
             compiled = (written(row), Pattern::new(written(row), escape, collation)?);
         }
-        Ok(compiled.1.matches(subject(row)))
+        Ok(compiled.1.matches(subject.get(row)))
     })?;
     Ok(operands.finish(Values::Bool(found)))
 }

@@ -1,16 +1,16 @@
 //! The values of an IN list, arranged so that a test costs the same however many there are.
 
 use hashbrown::HashSet;
-use rowhash_core::vector::{IntSet, Texts};
+use rowhash_core::vector::{IntSet, Pool, Texts};
 use rowhash_core::{Bounds, Collation, Value, Values, Vector, simd};
 
+use super::text::{WORD, first_words, unfolded_bits};
 use super::texts;
 
 /// Up to this many integers are compared one by one, a register of rows at a time.
 const FEW: usize = 8;
 /// A bitmap of 512 KiB, which is still quick to clear and stays in cache.
 const BITMAP_SPAN_MAX: u64 = 1 << 22;
-const WORD: usize = size_of::<u64>();
 
 pub enum Members {
     Few([i64; FEW]),
@@ -40,8 +40,8 @@ impl Members {
         if keys.is_empty() {
             return Self::of_numbers(numbers);
         }
-        let short = keys.iter().filter(|key| key.len() <= WORD);
-        let words = short.map(|key| i128::from(word(key, key.len(), collation) as i64)).collect();
+        let short = Pool::from_iter(keys.iter().filter(|key| key.len() <= WORD));
+        let words = simd::map(&first_words(&short.into(), collation).0, |word| i128::from(word as i64));
         Self::Texts { keys, words: Self::of_numbers(words).into(), collation }
     }
 
@@ -94,38 +94,14 @@ impl Members {
 }
 
 fn test_texts(texts: &Texts, keys: &HashSet<Box<[u8]>>, words: &Members, collation: Collation) -> Vec<bool> {
-    let (offsets, bytes, case_blind) =
-        (texts.pool.offsets(), texts.pool.bytes(), collation == Collation::CaseBlind);
-    let mut others = Vec::new();
-    let row_words = texts.codes.iter().enumerate().map(|(row, &code)| {
-        let (start, end) = (offsets[code as usize], offsets[code as usize + 1]);
-        let word = word(&bytes[start..], (end - start).min(WORD), collation);
-        if end - start > WORD || (case_blind && !word.to_le_bytes().is_ascii()) {
-            others.push(row);
-        }
-        word.to_le_bytes()
-    });
-    let mut row_words = row_words.collect::<Vec<_>>().into_flattened();
-    if case_blind {
-        row_words = simd::map(&row_words, |byte| byte.to_ascii_uppercase());
+    let ((row_words, is_longer), unfolded) = (first_words(texts, collation), unfolded_bits(collation));
+    let (mut found, mut scratch) = (words.test_ints(&simd::map(&row_words, |word| word as i64)), Vec::new());
+    let is_open =
+        simd::zip(&row_words, &is_longer, move |word, is_longer| is_longer | (word & unfolded != 0));
+    for row in simd::positions(&is_open) {
+        found[row as usize] = keys.contains(collation.key(texts.get(row as usize), &mut scratch));
     }
-    let mut found = words.test_ints(&simd::map(row_words.as_chunks().0, i64::from_le_bytes));
-    let mut scratch = Vec::new();
-    others
-        .into_iter()
-        .for_each(|row| found[row] = keys.contains(collation.key(texts.get(row), &mut scratch)));
     found
-}
-
-/// The first `len` of `bytes`, padded to a word.
-#[inline(always)]
-fn word(bytes: &[u8], len: usize, collation: Collation) -> u64 {
-    let read = bytes
-        .first_chunk()
-        .copied()
-        .unwrap_or_else(|| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
-    let beyond = u64::MAX.unbounded_shl(8 * len as u32);
-    u64::from_le_bytes(read) & !beyond | u64::from_le_bytes([collation.pad(); WORD]) & beyond
 }
 
 /// Adding zero turns -0.0 into 0.0.

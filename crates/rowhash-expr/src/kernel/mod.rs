@@ -11,8 +11,10 @@ mod hash;
 pub mod like;
 pub mod members;
 pub mod number;
+pub mod strip;
 pub mod text;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use rowhash_core::number::Number;
@@ -138,6 +140,19 @@ impl<'a> Operands<'a> {
         move |row| pool.get(code(row))
     }
 
+    /// Finds a text operand's rows among the bytes of its pool.
+    pub fn spans(&self, operand: usize) -> (&'a [u8], impl Fn(usize) -> Range<usize> + use<'a>) {
+        let Texts { pool, codes } = texts(self.vectors[operand]);
+        let (code, offsets) = (by_row(codes), pool.offsets());
+        (pool.bytes(), move |row| offsets[code(row) as usize]..offsets[code(row) as usize + 1])
+    }
+
+    /// The text of an operand that is the same in every row.
+    pub fn constant_text(&self, operand: usize) -> Option<&'a [u8]> {
+        let vector = self.vectors[operand];
+        (vector.len() == 1 && !vector.is_null(0)).then(|| texts(vector).get(0))
+    }
+
     /// The result, given a value for every row.
     pub fn finish(self, values: Values) -> Vector {
         Vector { values, nulls: self.nulls }
@@ -202,6 +217,24 @@ impl<'a> Operands<'a> {
             offsets.push(bytes.len());
         }
         Ok(self.finish(Values::Text(Pool::from_parts(offsets, bytes).into())))
+    }
+
+    /// A result that is a part of the first operand's text. `cut` gives that part, or `None` for NULL.
+    #[inline]
+    pub fn make_part(
+        self,
+        mut cut: impl FnMut(usize, &'a [u8]) -> Result<Option<&'a [u8]>>,
+    ) -> Result<Vector> {
+        let ((bytes, span), mut nulls) = (self.spans(0), vec![true; self.len]);
+        let vector = self.make_text(|row, out| {
+            if let Some(part) = cut(row, &bytes[span(row)])? {
+                let start = part.as_ptr().addr() - bytes.as_ptr().addr();
+                simd::push_span(bytes, start..start + part.len(), out);
+                nulls[row] = false;
+            }
+            Ok(())
+        })?;
+        Ok(vector.with_nulls((count(&nulls) > 0).then_some(nulls)))
     }
 }
 

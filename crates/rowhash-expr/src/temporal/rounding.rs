@@ -6,7 +6,7 @@ use rowhash_core::{Code, DataType, Error, Result};
 
 use super::argument::Argument;
 use super::calendar::{Calendar, Period};
-use super::extract::{dated, local};
+use super::extract::{dated, local, local_date};
 use super::moments::{self, join, split};
 use super::{overflow, quoted};
 use crate::kernel::Operands;
@@ -90,7 +90,9 @@ impl Step {
 
 /// ROUND if `nearest`, else TRUNC. Without a unit it is to the day.
 pub fn rounded(nearest: bool, value: Expr, unit: Option<Expr>) -> Result<Expr> {
-    let (value, unit) = (local(dated(value)?), unit.map_or_else(|| build::text_literal("DD"), build::text)?);
+    // Truncation needs only the day, and can then be worked out once for each.
+    let value = if nearest { local(dated(value)?) } else { local_date(value)? };
+    let unit = unit.map_or_else(|| build::text_literal("DD"), build::text)?;
     let (from, steps) = (value.data_type, Argument::new(&unit, Step::named)?);
     let kernel = move |operands: Operands, to| {
         let (moment, unit, mut last) = (moments::read(&operands, 0, from), operands.texts(1), None);

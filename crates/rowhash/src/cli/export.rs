@@ -42,8 +42,8 @@ impl Export {
     pub fn run(&self, server: Option<&Url>, options: &Options) -> Result<(), Stop> {
         let query = self.request()?;
         let (format, leaves_formulas, marks_encoding) = (self.format, self.no_formula_guard, self.bom);
-        let mut export =
-            export::Export::create(&self.file, &ExportOptions { format, leaves_formulas, marks_encoding })?;
+        let writing = ExportOptions { format, leaves_formulas, marks_encoding, threads: options.threads };
+        let mut export = export::Export::create(&self.file, &writing)?;
         let mut take = |piece| export.take(piece);
         let streamed = match server {
             Some(url) => connect::log_on(url)?.stream(&query, &mut take),

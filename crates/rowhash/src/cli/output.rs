@@ -25,7 +25,13 @@ pub enum Format {
 
 impl Format {
     /// `follows` says that another result was printed before this one.
-    pub fn write(self, out: &mut dyn Write, result: &ResultSet, follows: bool) -> io::Result<()> {
+    pub fn write(
+        self,
+        out: &mut dyn Write,
+        result: &ResultSet,
+        follows: bool,
+        threads: Option<usize>,
+    ) -> io::Result<()> {
         if follows && matches!(self, Self::Table | Self::Markdown) {
             out.write_all(b"\n")?;
         }
@@ -37,8 +43,8 @@ impl Format {
                 table::write_steps(out, result, Screen::of(io::stdout()))
             }
             Self::Table => table::write(out, result, Screen::of(io::stdout())),
-            Self::Csv => Lines::write_all(Style::CSV, out, result),
-            Self::Json => Lines::write_all(Style::JsonList, out, result),
+            Self::Csv => Lines::write_all(Style::CSV, out, result, threads),
+            Self::Json => Lines::write_all(Style::JsonList, out, result, threads),
             Self::Markdown => markdown(out, result),
         }
     }

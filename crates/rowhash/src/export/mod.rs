@@ -12,6 +12,7 @@
 //! # Ok::<(), rowhash::Error>(())
 //! ```
 
+mod crew;
 mod lines;
 mod output;
 mod parquet;
@@ -36,6 +37,8 @@ pub struct ExportOptions {
     pub leaves_formulas: bool,
     /// Whether CSV starts with the byte-order mark by which Excel knows UTF-8.
     pub marks_encoding: bool,
+    /// Those that encode a large result. `None` is one for each core.
+    pub threads: Option<usize>,
 }
 
 /// Dropping it leaves no file.
@@ -43,6 +46,7 @@ pub struct Export {
     path: PathBuf,
     /// `None` is Parquet.
     style: Option<Style>,
+    threads: Option<usize>,
     /// Until the result starts.
     output: Option<Output>,
     writer: Option<Writer>,
@@ -92,6 +96,7 @@ impl Export {
         Ok(Self {
             path: path.into(),
             style,
+            threads: options.threads,
             output: Some(output),
             writer: None,
             rows: 0,
@@ -111,7 +116,7 @@ impl Export {
             Piece::Rows(chunk) => {
                 self.rows += chunk[0].len() as u64;
                 match &mut self.writer {
-                    Some(Writer::Lines(lines, output)) => lines.write(output, &chunk),
+                    Some(Writer::Lines(lines, output)) => lines.write(output, chunk),
                     Some(Writer::Parquet(groups)) => groups.write(chunk),
                     None => Err(io::Error::other("rows came before their columns")),
                 }
@@ -126,8 +131,10 @@ impl Export {
         let titles = lines::distinct_titles(columns, str::to_uppercase);
         let columns = Vec::from_iter(titles.into_iter().zip(columns.iter().map(|&(_, data_type)| data_type)));
         Ok(match self.style {
-            Some(style) => Writer::Lines(Lines::start(style, &mut output, &columns)?, output.into()),
-            None => Writer::Parquet(Groups::start(output, &columns)?.into()),
+            Some(style) => {
+                Writer::Lines(Lines::start(style, &mut output, &columns, self.threads)?, output.into())
+            }
+            None => Writer::Parquet(Groups::start(output, &columns, self.threads)?.into()),
         })
     }
 

@@ -6,6 +6,7 @@ use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use tempfile::TempPath;
 
@@ -27,6 +28,31 @@ enum Encoder {
     Xz(liblzma::write::XzEncoder<Plain>),
 }
 
+/// A file that goes to disk while it is written, so that little is left to wait for at the end.
+struct Syncing {
+    file: File,
+    unsynced_bytes: usize,
+    sync: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Write for Syncing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const SYNC_BYTES: usize = 16 << 20;
+        if self.unsynced_bytes >= SYNC_BYTES && self.sync.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.flush()?;
+            let file = self.file.try_clone()?;
+            (self.sync, self.unsynced_bytes) =
+                (Some(thread::Builder::new().spawn(move || file.sync_data())?), 0);
+        }
+        self.file.write(bytes).inspect(|written| self.unsynced_bytes += written)
+    }
+
+    /// Waits for any sync, since the system reports a failure only once.
+    fn flush(&mut self) -> io::Result<()> {
+        self.sync.take().map_or(Ok(()), |sync| sync.join().expect("a sync does not panic"))
+    }
+}
+
 impl Output {
     /// `-` is standard output.
     pub fn create(path: &Path) -> io::Result<Self> {
@@ -45,7 +71,7 @@ impl Output {
                     .tempfile_in(folder)?
                     .into_parts();
                 draft = Some((file.try_clone()?, name, path));
-                Box::new(file)
+                Box::new(Syncing { file, unsynced_bytes: 0, sync: None })
             }
         };
         let out = BufWriter::with_capacity(64 << 10, out);

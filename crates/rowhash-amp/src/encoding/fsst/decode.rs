@@ -1,30 +1,47 @@
 //! Decompresses many rows in one loop, noting where each code's text starts so as to find their ends.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+
 use std::mem::MaybeUninit;
 
 use ::fsst::ESCAPE_CODE;
+use rowhash_core::simd::{self, Level};
 
 /// Rows decoded at once: few enough that their codes' positions stay in the nearest cache.
 const GROUP_ROWS: usize = 64;
 
-/// Invariant: no length is above 8.
+/// Invariant: no length is above 8, and that of the escape code is 0.
 pub struct Decoder {
     bytes: [[u8; 8]; 256],
+    /// The first byte of each symbol, then the second of each, and so on.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the wide kernel reads it"))]
+    planes: [[u8; 256]; 8],
     lengths: [u8; 256],
 }
 
 impl Decoder {
     pub fn new(symbols: &[Vec<u8>]) -> Option<Self> {
-        let mut table = Self { bytes: [[0; 8]; 256], lengths: [0; 256] };
+        let (mut bytes, mut lengths) = ([[0; 8]; 256], [0; 256]);
         for (code, symbol) in symbols.iter().enumerate() {
-            table.bytes.get_mut(code)?.get_mut(..symbol.len())?.copy_from_slice(symbol);
-            table.lengths[code] = symbol.len() as u8;
+            bytes[..ESCAPE_CODE.into()].get_mut(code)?.get_mut(..symbol.len())?.copy_from_slice(symbol);
+            lengths[code] = symbol.len() as u8;
         }
-        Some(table)
+        Some(Self { bytes, planes: std::array::from_fn(|at| bytes.map(|symbol| symbol[at])), lengths })
     }
 
     /// The text of `codes`. `offsets`, which bound the rows in `codes` from 0 on, then bound them in it.
     pub fn decode(&self, codes: &[u8], offsets: &mut [usize]) -> Vec<u8> {
+        self.decode_at(simd::level(), codes, offsets)
+    }
+
+    fn decode_at(&self, level: Level, codes: &[u8], offsets: &mut [usize]) -> Vec<u8> {
+        assert!(level <= simd::level());
+        #[cfg(target_arch = "x86_64")]
+        if level == Level::Avx512 && codes.len() >= avx512::BLOCK {
+            // SAFETY: the level was checked above.
+            return unsafe { avx512::decode(self, codes, offsets) };
+        }
         let mut text = Vec::with_capacity(4 * codes.len());
         let (mut positions, mut start) = (Vec::new(), 0);
         for ends in offsets[1..].chunks_mut(GROUP_ROWS) {
@@ -83,4 +100,40 @@ impl Decoder {
 fn has_escape(codes: [u8; 8]) -> bool {
     let codes = u64::from_le_bytes(codes);
     (!codes).wrapping_sub(0x0101_0101_0101_0101) & codes & 0x8080_8080_8080_8080 != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::levels;
+
+    #[test]
+    fn any_symbols_and_escapes_decode_at_every_level() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for round in 0..300 {
+            let mut symbol = |_| Vec::from_iter((0..random.usize(1..=8)).map(|_| random.u8(..)));
+            let symbols = Vec::from_iter((0..255).map(&mut symbol));
+            let (mut codes, mut offsets, mut text, mut ends) = (Vec::new(), vec![0], Vec::new(), vec![0]);
+            for _ in 0..[1, 9, 400][round % 3] {
+                for _ in 0..random.usize(..[3, 40][round % 2]) {
+                    if random.usize(..4) < round % 5 {
+                        let literal = if random.bool() { ESCAPE_CODE } else { random.u8(..) };
+                        codes.extend([ESCAPE_CODE, literal]);
+                        text.push(literal);
+                    } else {
+                        let code = random.u8(..ESCAPE_CODE);
+                        codes.push(code);
+                        text.extend(&symbols[usize::from(code)]);
+                    }
+                }
+                offsets.push(codes.len());
+                ends.push(text.len());
+            }
+            for level in levels() {
+                let mut offsets = offsets.clone();
+                assert_eq!(Decoder::new(&symbols).unwrap().decode_at(level, &codes, &mut offsets), text);
+                assert_eq!(offsets, ends, "{level:?}");
+            }
+        }
+    }
 }

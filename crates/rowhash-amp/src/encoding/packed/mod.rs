@@ -80,7 +80,7 @@ impl Packed {
     }
 
     pub fn prefetch(&self, row: u32) {
-        super::prefetch(self.view().locate(row).0);
+        simd::prefetch(self.view().locate(row).0);
     }
 
     pub fn codes(&self, rows: &Rows) -> Vec<u32> {

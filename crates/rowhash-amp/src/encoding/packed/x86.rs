@@ -6,6 +6,8 @@
 //! the padding. So a kernel is safe to call if the width is not 0 and the column has all the rows.
 
 use std::arch::x86_64::*;
+
+use rowhash_core::simd::prefetch;
 use std::array;
 use std::mem::MaybeUninit;
 
@@ -13,7 +15,6 @@ use bytemuck::cast;
 use rowhash_core::compile_for;
 
 use super::{Packed, View};
-use crate::encoding::prefetch;
 
 /// How far ahead of a scan its bytes are fetched. A batch is a short run in each of several columns,
 /// which the processor's own prefetcher follows poorly.

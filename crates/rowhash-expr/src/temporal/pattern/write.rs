@@ -2,6 +2,7 @@
 
 use rowhash_core::DataType;
 use rowhash_core::calendar::{Civil, iso_thursday, weekday};
+use rowhash_core::number::push_digits;
 use rowhash_core::temporal::{DAY, FRACTION_MAX, HOUR, MINUTE, Moment, SECOND, tick};
 
 use super::{Case, Field, Item, JULIAN_EPOCH, Names, Pattern};
@@ -57,7 +58,7 @@ impl Pattern {
 }
 
 impl Parts {
-    #[inline]
+    #[inline(always)]
     fn field(&self, field: Field, width: u8) -> u32 {
         let Self { day, civil, time, offset } = *self;
         match field {
@@ -95,16 +96,11 @@ impl Parts {
 
 /// With leading zeros up to `width`.
 #[inline]
-fn push_number(mut value: u32, width: u8, out: &mut Vec<u8>) {
+fn push_number(value: u32, width: u8, out: &mut Vec<u8>) {
     if width == 2 && value < 100 {
         return out.extend([b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]);
     }
-    let (mut digits, mut start) = ([b'0'; 10], 10);
-    while value > 0 {
-        start -= 1;
-        (digits[start], value) = (b'0' + (value % 10) as u8, value / 10);
-    }
-    out.extend_from_slice(&digits[start.min(10 - usize::from(width))..]);
+    push_digits(value.into(), width.into(), out);
 }
 
 fn push_name(names: Names, place: usize, case: Case, filled: bool, out: &mut Vec<u8>) {
