@@ -83,6 +83,11 @@ impl Charge {
         more < self.spare_bytes()
     }
 
+    /// As [`Self::fits`], but there is always room for one buffer.
+    pub fn has_room_for(&self, more: usize) -> bool {
+        more <= self.working_bytes() || self.fits(more)
+    }
+
     pub fn spare_bytes(&self) -> usize {
         self.host.overflow().map_or(usize::MAX, Overflow::spare_bytes)
     }

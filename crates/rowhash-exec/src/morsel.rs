@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_amp::{DeleteMarks, LiveSegment, RowHashes};
+use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{
     AmpId, Batch, Bounds, ColumnId, HashRange, Result, RowAddress, RowHash, Rows, Source, TableDef, Vector,
 };
@@ -14,7 +15,7 @@ use rowhash_plan::steps::{Input, Relation, TableAccess};
 
 use crate::prune;
 use crate::run::Context;
-use crate::spool::Chunk;
+use crate::spool::{Chunk, Spilled};
 
 /// Large enough to hide the cost of starting one, small enough for its groups to stay in cache.
 pub const MORSEL_ROWS: usize = 1 << 15;
@@ -33,11 +34,18 @@ pub struct Piece<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Store<'a> {
-    Segment { live: &'a LiveSegment, columns: &'a [(ColumnId, usize)], first_address: i64 },
+    Segment {
+        live: &'a LiveSegment,
+        columns: &'a [(ColumnId, usize)],
+        first_address: i64,
+    },
     Chunk(&'a Chunk),
+    /// Only [`crate::spool::read`] and [`crate::spool::Loaded`] can read it.
+    Spilled(&'a Spilled),
     Listing(&'a Listing, &'a [(ColumnId, usize)]),
 }
 
+#[derive(Clone)]
 pub struct Morsel<'a> {
     pub amp: AmpId,
     pub hashes: HashRange,
@@ -58,6 +66,7 @@ impl<'a> Store<'a> {
         match self {
             Self::Segment { live, columns, .. } => live.segment.column(position(columns)),
             Self::Chunk(chunk) => chunk.column(id),
+            Self::Spilled(_) => unreachable!("spilled rows are read back first"),
             Self::Listing(listing, columns) => &*listing.columns[position(columns)].2,
         }
     }
@@ -78,6 +87,7 @@ impl<'a> Store<'a> {
             Self::Chunk(chunk) => {
                 batch.add_unread(chunk.columns.iter().map(|(id, vector)| (*id, vector as &dyn Source)), rows)
             }
+            Self::Spilled(_) => unreachable!("spilled rows are read back first"),
             Self::Listing(listing, columns) => batch.add_unread(
                 columns.iter().map(|&(id, at)| (id, &*listing.columns[at].2 as &dyn Source)),
                 rows,
@@ -106,6 +116,7 @@ impl<'a> Store<'a> {
         match self {
             Self::Segment { live, .. } => live.segment.hashes(),
             Self::Chunk(chunk) => Ok(chunk.sorted.as_ref().expect("the plan sorted this spool")),
+            Self::Spilled(_) => unreachable!("a spilled spool is not merged"),
             Self::Listing(..) => unreachable!("a listing is spooled before it is merged"),
         }
     }
@@ -115,12 +126,16 @@ impl<'a> Store<'a> {
         match self {
             Self::Segment { live, .. } => live.segment.hash_is_key(),
             Self::Chunk(chunk) => chunk.hash_is_key,
-            Self::Listing(..) => false,
+            Self::Spilled(_) | Self::Listing(..) => false,
         }
     }
 }
 
 impl Piece<'_> {
+    pub fn is_spilled(&self) -> bool {
+        matches!(self.store, Store::Spilled(_))
+    }
+
     /// Ascends with the time at which its rows came. Segments are numbered as they are made.
     fn arrival(&self, table: &TableDef) -> u64 {
         match self.store {
@@ -156,9 +171,7 @@ fn pieces_where<'a>(
             let rows = 0..listing.columns[0].2.len() as u32;
             vec![Piece { store: Store::Listing(listing, columns), rows, hashes: HashRange::ALL }]
         }
-        Relation::Spool(spool) => {
-            context.spool(*spool).morsels_on(amp).flat_map(|morsel| morsel.pieces).collect()
-        }
+        Relation::Spool(spool) => context.spool(*spool).pieces(Some(amp)),
         Relation::Table(access) => {
             let piece = |(at, live): (usize, &'a LiveSegment)| Piece {
                 store: Store::segment(live, amp, at, access),
@@ -212,6 +225,11 @@ impl<'a> Reach<'a> {
 
 pub fn row_count<'a>(pieces: impl IntoIterator<Item = &'a Piece<'a>>) -> usize {
     pieces.into_iter().map(|piece| piece.rows.len()).sum()
+}
+
+pub fn batches(rows: Range<u32>) -> impl Iterator<Item = Rows> {
+    let end = rows.end;
+    rows.step_by(BATCH_ROWS).map(move |start| Rows::Range(start..end.min(start + BATCH_ROWS as u32)))
 }
 
 /// The morsels that cover a relation. Unless `whole_hashes` forbids it they are cut by row count,

@@ -1,13 +1,14 @@
 //! Finds the bands that a scan must read, from its conditions and from the keys that joins send it.
 
 use rowhash_core::vector::IntSet;
-use rowhash_core::{Bounds, DataType, Value, Values};
+use rowhash_core::{Bounds, DataType, Value};
 use rowhash_expr::{Comparison, Expr, Op};
 use rowhash_plan::bands::{Bands, TRIED_MAX};
 use rowhash_plan::steps::{Input, KeyFilter, Relation};
 
 use crate::key_filter::KeySet;
 use crate::run::Context;
+use crate::spool::Loaded;
 
 /// `None` if it reads them all.
 pub fn bands(input: &Input, context: &Context) -> Option<Bands> {
@@ -21,25 +22,20 @@ pub fn bands(input: &Input, context: &Context) -> Option<Bands> {
 /// The list of the keys if they are few, and otherwise their bounds.
 fn as_condition(filter: &KeyFilter, context: &Context) -> Option<Expr> {
     let (spool, column) = (context.spool(filter.spool), context.program.columns.expr(filter.column));
-    let slices = spool.slices(None);
-    let listed: Vec<Value> = match spool.keys(filter.key, context.data_type(filter.key)) {
+    let listed: Vec<Value> = match spool.keys(filter.key, context) {
         KeySet::Values(set) => match members(set) {
             Some(members) => members,
             None => return Some(between(column, set.bounds())),
         },
-        _ if slices.iter().map(|(_, rows)| rows.len()).sum::<usize>() <= TRIED_MAX => {
-            let keys = slices.iter().flat_map(|(chunk, rows)| {
-                rows.clone().map(|row| chunk.column(filter.key).value(row as usize))
-            });
+        _ if spool.len() <= TRIED_MAX => {
+            let loaded = Loaded::new(&spool.chunks(), context).ok()?;
+            let keys = loaded
+                .slices()
+                .into_iter()
+                .flat_map(|(chunk, rows)| rows.map(|row| chunk.column(filter.key).value(row as usize)));
             keys.filter(|key| *key != Value::Null).collect()
         }
-        KeySet::Hashes { .. } => {
-            let each = slices.iter().map(|(chunk, _)| match chunk.column(filter.key).values {
-                Values::Int(_, bounds) => Some(bounds),
-                _ => None,
-            });
-            return Some(between(column, each.reduce(|a, b| Some(a?.union(b?)))??));
-        }
+        KeySet::Hashes { .. } => return Some(between(column, spool.bounds(filter.key)?)),
     };
     Some(Expr::condition(Op::InList(listed.into()), vec![column]))
 }

@@ -13,7 +13,7 @@ use rowhash_plan::{JoinMethod, Profile, Program, StepProfile};
 
 pub use self::legs::{Inbox, Legs, Tally};
 use crate::host::{Charge, Host, Storage};
-use crate::join::{Built, Surplus};
+use crate::join::{Built, Room, Surplus};
 use crate::key_filter::KeySet;
 use crate::morsel::{MORSEL_ROWS, live_rows, morsels};
 use crate::packet::Post;
@@ -47,6 +47,13 @@ pub struct Held {
     pub built: OnceLock<Built>,
     /// For both.
     pub charge: Charge,
+}
+
+impl Held {
+    pub fn new(spool: Spool, charge: Charge) -> Result<Self> {
+        charge.add(spool.bytes())?;
+        Ok(Self { spool, built: OnceLock::new(), charge })
+    }
 }
 
 impl Run {
@@ -105,6 +112,45 @@ impl Run {
         }
         self.freed_after[at].iter().for_each(|spool| self.spools[spool.0] = None);
         self.done += 1;
+        self.make_room()
+    }
+
+    /// Spills waiting spools, largest first, if the next step's hash tables would then fit. That costs less than
+    /// joining in partitions.
+    fn make_room(&mut self) -> Result<()> {
+        let memory = Charge::new(&self.host);
+        if self.done == self.program.steps.len() {
+            return Ok(());
+        }
+        let can_go = |(id, held): (usize, &Option<Held>)| {
+            let held = held.as_ref().filter(|held| held.built.get().is_none() && !held.spool.is_sorted())?;
+            Some((held.spool.bytes(), id)).filter(|(bytes, _)| *bytes > memory.working_bytes())
+        };
+        let mut spools = Vec::from_iter(self.spools.iter().enumerate().filter_map(can_go));
+        spools.sort_unstable();
+        let at = self.next();
+        let step = &self.program.steps[at];
+        // A spool that crosses comes only with its leg.
+        if spools.is_empty()
+            || !self.runs_here(at)
+            || step.spools_used().any(|id| self.spools[id.0].is_none())
+        {
+            return Ok(());
+        }
+        let (started, meters) = (Instant::now(), self.meters());
+        let most = memory.spare_bytes().saturating_add(spools.iter().map(|(bytes, _)| bytes).sum());
+        let wanted = Room::within(most, step, &self.context(&meters)).bytes;
+        while !memory.has_room_for(wanted)
+            && let Some((_, id)) = spools.pop()
+        {
+            let held = self.spools[id].as_mut().expect("it was listed");
+            held.spool.spill(self.host.interrupt(), &meters)?;
+            held.charge.subtract(held.charge.bytes());
+            held.charge.add(held.spool.bytes())?;
+        }
+        // They count for the step that has just run, since the last step's figures are made apart.
+        let done = self.seat().map_or(self.done - 1, |seat| seat.route.order[self.done - 1]);
+        self.profile.steps[done].add(&meters.profile(started.elapsed()));
         Ok(())
     }
 
@@ -184,13 +230,14 @@ impl Run {
     /// The rows of `seed` and of all the rounds, given those that the first has `made`.
     fn recur(&mut self, seed: SpoolId, last: usize, mut made: Spool) -> Result<Spool> {
         let (program, repeated) = (self.program.clone(), self.program.repeated_steps(seed, last));
-        let (mut all, charge) =
-            (Rounds::new(&program.steps[last].columns, &program), Charge::new(&self.host));
+        let (mut all, charge, meters) =
+            (Rounds::new(&program.steps[last].columns, &program), Charge::new(&self.host), self.meters());
         let hint = "End it with a condition, such as one on a column that counts the rounds. Look for a cycle in the data.";
         for round in 1..=ROUNDS_MAX + 1 {
             let (is_last, rows) = (made.is_empty(), std::mem::take(&mut made));
             let again = || {
-                charge.add(all.add(self.replace(seed, rows)?)?)?;
+                let last_round = self.replace(seed, rows)?;
+                all.add(last_round, &charge, &self.context(&meters))?;
                 if !is_last {
                     for &at in &repeated[..repeated.len() - 1] {
                         let spool = self.once(at, true)?;
@@ -217,9 +264,7 @@ impl Run {
     /// Gives back what the spool held before.
     fn replace(&mut self, id: SpoolId, spool: Spool) -> Result<Spool> {
         let old = self.spools[id.0].take().map(|old| old.spool).unwrap_or_default();
-        let charge = Charge::new(&self.host);
-        charge.add(spool.bytes())?;
-        self.spools[id.0] = Some(Held { spool, built: OnceLock::new(), charge });
+        self.spools[id.0] = Some(Held::new(spool, Charge::new(&self.host))?);
         Ok(old)
     }
 }
@@ -244,6 +289,10 @@ impl<'a> Context<'a> {
 
     pub fn spool(&self, id: SpoolId) -> &'a Spool {
         &self.held(id).spool
+    }
+
+    pub fn is_duplicated(&self, id: SpoolId) -> bool {
+        self.program.steps[id.0].placement == Placement::Duplicated
     }
 
     pub fn data_type(&self, id: ColumnId) -> DataType {
@@ -276,7 +325,7 @@ impl<'a> Context<'a> {
 
     /// A filter's keys, and a hasher for the column that it tests.
     pub fn key_test(&self, filter: &KeyFilter) -> (KeySet, RowHasher) {
-        let keys = self.spool(filter.spool).keys(filter.key, self.data_type(filter.key));
+        let keys = self.spool(filter.spool).keys(filter.key, self);
         (keys.clone(), RowHasher::new([self.data_type(filter.column)]))
     }
 }
@@ -297,7 +346,7 @@ pub struct Meters {
 }
 
 impl Meters {
-    fn new(amps: usize, memory: Charge) -> Self {
+    pub fn new(amps: usize, memory: Charge) -> Self {
         let [read_per_amp, rows_per_amp] = [(); 2].map(|()| (0..amps).map(|_| AtomicU64::new(0)).collect());
         let [skippable, not_skipped, moved, bytes_sent, spilled] = Default::default();
         Self {

@@ -18,8 +18,9 @@ use rowhash_expr::{Comparison, Evaluator, Expr, Op};
 use rowhash_plan::steps::Input;
 
 use crate::key_filter::{KeySet, exact_set};
-use crate::morsel::{Morsel, Store};
-use crate::run::{Context, Meters};
+use crate::morsel::{Morsel, Piece, Store, batches};
+use crate::run::Context;
+use crate::spool;
 use crate::stage::{Next, all_of};
 
 const REORDER_EVERY_CHUNKS: usize = 16;
@@ -27,6 +28,7 @@ const REORDER_EVERY_CHUNKS: usize = 16;
 const USELESS_PASS: f64 = 0.9;
 const TRIAL_ROWS: f64 = 30_000.0;
 
+#[derive(Default)]
 pub struct Scan {
     tests: Vec<Test>,
     residual: Option<Evaluator>,
@@ -88,13 +90,23 @@ impl Scan {
     }
 
     /// Pushes the morsel's rows that pass, and returns how many it looked at.
-    pub fn run<'a>(&mut self, morsel: &Morsel<'a>, meters: &Meters, next: &mut Next<'_, 'a>) -> Result<u64> {
+    pub fn run<'a>(
+        &mut self,
+        morsel: &Morsel<'a>,
+        context: &Context,
+        next: &mut Next<'_, 'a>,
+    ) -> Result<u64> {
         let mut read = 0;
-        for piece in &morsel.pieces {
+        for pieces in morsel.pieces.chunk_by(|a, b| a.is_spilled() && b.is_spilled()) {
+            let piece = &pieces[0];
+            if piece.is_spilled() {
+                read += self.run_spilled(pieces, context, next)?;
+                continue;
+            }
             let range = piece.rows_in(morsel.hashes)?;
             let ranges = self.prune(piece.store, range.clone())?;
             let skipped = range.len() - ranges.iter().map(Range::len).sum::<usize>();
-            meters.skippable.fetch_add(skipped as u64, Relaxed);
+            context.meters.skippable.fetch_add(skipped as u64, Relaxed);
             let mut gathered: Vec<u32> = Vec::new();
             for chunk in ranges.into_iter().flat_map(batches) {
                 next.interrupt.check()?;
@@ -115,6 +127,20 @@ impl Scan {
             }
             self.emit(piece.store, Rows::List(gathered), next)?;
         }
+        Ok(read)
+    }
+
+    /// Its batches own their columns, since the rows are in memory only for a while.
+    fn run_spilled(&mut self, pieces: &[Piece], context: &Context, next: &mut Next) -> Result<u64> {
+        let mut read = 0;
+        spool::read(pieces, context, |chunk, rows| {
+            read += rows.len() as u64;
+            for rows in batches(rows) {
+                let rows = self.test(Store::Chunk(chunk), rows)?;
+                self.pass_on(chunk.copy(&rows), next)?;
+            }
+            Ok(!next.is_satisfied())
+        })?;
         Ok(read)
     }
 
@@ -159,7 +185,10 @@ impl Scan {
     }
 
     fn emit<'a>(&mut self, store: Store<'a>, rows: Rows, next: &mut Next<'_, 'a>) -> Result<()> {
-        let mut batch = store.batch(store.live(rows));
+        self.pass_on(store.batch(store.live(rows)), next)
+    }
+
+    fn pass_on<'a>(&mut self, mut batch: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
         if let Some(residual) = self.residual.as_mut().filter(|_| !batch.is_empty()) {
             let kept = residual.select(&mut batch)?;
             batch = batch.filter(kept);
@@ -228,11 +257,6 @@ fn passing(evaluator: &mut Evaluator, column: ColumnId, values: Vector) -> Resul
     evaluator.select(&mut batch)
 }
 
-fn batches(rows: Range<u32>) -> impl Iterator<Item = Rows> {
-    let end = rows.end;
-    rows.step_by(BATCH_ROWS).map(move |start| Rows::Range(start..end.min(start + BATCH_ROWS as u32)))
-}
-
 /// The range of a comparison between a column of at most 64 bits and a constant.
 fn as_range(condition: &Expr) -> Option<(ColumnId, Bounds)> {
     let (column, comparison, constant) = match (&condition.op, &condition.args[..]) {
@@ -258,7 +282,7 @@ fn as_range(condition: &Expr) -> Option<(ColumnId, Bounds)> {
 fn as_set(condition: &Expr) -> Option<(ColumnId, IntSet)> {
     let (Op::InList(values), [column]) = (&condition.op, &condition.args[..]) else { return None };
     let id = column.as_column().filter(|_| column.data_type.layout() == Layout::Exact)?;
-    Some((id, exact_set(&[&VectorBuilder::from_values(Layout::Exact, values.iter())])?))
+    Some((id, exact_set(&VectorBuilder::from_values(Layout::Exact, values.iter()))?))
 }
 
 /// The one column of a condition that may be tried on every entry of that column's dictionary.

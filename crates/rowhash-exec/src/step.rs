@@ -3,6 +3,8 @@
 //! A worker has its own copy of the step's operators, and puts those of a union's feed in front of them
 //! while it reads that feed. The rows of a union are therefore never stored on the way.
 
+mod detour;
+
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -16,9 +18,9 @@ use rowhash_plan::steps::{Feed, Input, Operator, Relation, Step};
 use crate::aggregate::Aggregate;
 use crate::cores;
 use crate::host::Peak;
-use crate::join::{Joiner, Rest, RightSide};
+use crate::join::{Joiner, Passes, Rest, RightSide, Room};
 use crate::morsel::{MORSEL_ROWS, Morsel, Reach, aligned_morsels, live_rows, morsels, pieces, row_count};
-use crate::run::{Context, Tally};
+use crate::run::{Context, Held, Tally};
 use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
 use crate::stage::{Compute, Filter, Next, Number, Place, PutOff, Rename, Stage};
@@ -47,8 +49,27 @@ pub struct Prepared<'a> {
     step: &'a Step,
     pub context: Context<'a>,
     tasks: Vec<Task<'a>>,
-    of_feeds: Vec<Vec<Common<'a>>>,
-    own: Vec<Common<'a>>,
+    feeds: Vec<(Source<'a>, Chain<'a>)>,
+    own: Chain<'a>,
+    /// Whether the rows carry the task that they must go back to.
+    is_tagged: bool,
+}
+
+/// Operators that have yet to run.
+#[derive(Default)]
+struct Chain<'a> {
+    operators: &'a [Operator],
+    common: Vec<Common<'a>>,
+}
+
+/// Where a feed's rows come from.
+#[derive(Default)]
+enum Source<'a> {
+    Input(&'a Input),
+    /// With a part for each task.
+    SetAside(Box<Held>),
+    #[default]
+    Taken,
 }
 
 impl<'a> Prepared<'a> {
@@ -56,7 +77,8 @@ impl<'a> Prepared<'a> {
         let step = &context.program.steps[at];
         context.interrupt.check()?;
         let_packets_leave(&context);
-        let tasks = crate::heavy::share_out(tasks(step, &context), step)?;
+        let room = Room::new(step, &context);
+        let tasks = crate::heavy::share_out(tasks(step, &room, &context), step)?;
         for (feed, morsel) in tasks.iter().flatten() {
             let (relation, meters) = (&step.feeds[*feed].input.relation, context.meters);
             if matches!(relation, Relation::Table(access) if access.index_value.is_some()) {
@@ -69,16 +91,16 @@ impl<'a> Prepared<'a> {
             }
         }
         let of_feed = |feed: usize, operators| {
-            prepare(operators, &step.feeds[feed].input, context.tally(at, feed), &context)
+            prepare(operators, &step.feeds[feed].input, context.tally(at, feed), &room, &context)
         };
-        let of_feeds = step
+        let feeds = step
             .feeds
             .iter()
             .enumerate()
-            .map(|(at, feed)| of_feed(at, &feed.operators))
+            .map(|(at, feed)| Ok((Source::Input(&feed.input), of_feed(at, &feed.operators)?)))
             .collect::<Result<_>>()?;
         let own = of_feed(0, &step.operators)?;
-        Ok(Self { step, context, tasks, of_feeds, own })
+        Self { step, context, tasks, feeds, own, is_tagged: false }.after_detours()
     }
 
     pub fn task_count(&self) -> usize {
@@ -87,7 +109,7 @@ impl<'a> Prepared<'a> {
 
     /// `last` takes the rows that come out of the step's operators.
     pub fn worker(&'a self, last: Box<dyn Stage<'a> + 'a>) -> Worker<'a> {
-        let mut stages = stages(&self.step.operators, &self.own, &self.context);
+        let mut stages = stages(&self.own, self.is_tagged, &self.context);
         stages.push(last);
         let place = Place { number: 0, feed: 0, amp: AmpId(0), hashes: HashRange::ALL };
         Worker { prepared: self, stages, feeds: HashMap::default(), place }
@@ -103,14 +125,19 @@ impl<'a> Prepared<'a> {
             true => 0,
         };
         let (step, surplus) = (self.step, &self.context.meters.surplus);
+        let chains = || self.feeds.iter().map(|(_, chain)| chain).chain([&self.own]);
+        let is_large = |common: &Common| matches!(common, Common::RightSide(RightSide::Large(_)));
+        let is_beyond_memory = chains().any(|chain| chain.common.iter().any(is_large))
+            || self.feeds.iter().any(|(source, _)| matches!(source, Source::SetAside(_)));
         if cores::count() > 1
+            && !is_beyond_memory
             && !step.needs_whole_hashes()
             && !step.all_operators().any(Operator::needs_whole_hashes)
         {
             surplus.open();
         }
-        let workers = if rows < few { 1 } else { cores::count() };
-        self.work_off(self.tasks.len(), workers, writers, |worker, number| worker.run(number, number))?;
+        let workers = if rows < few && !is_beyond_memory { 1 } else { cores::count() };
+        self.run_tasks(writers, workers)?;
         let rests = surplus.close();
         let slices = Vec::from_iter(rests.iter().flat_map(Rest::slices));
         if slices.is_empty() {
@@ -118,6 +145,10 @@ impl<'a> Prepared<'a> {
         }
         let make = |worker: &mut Worker, at: usize| worker.make_pairs(slices[at].0, slices[at].1.clone());
         self.work_off(slices.len(), cores::count(), writers, make)
+    }
+
+    fn run_tasks(&'a self, writers: Writers<'_, 'a>, workers: usize) -> Result<()> {
+        self.work_off(self.tasks.len(), workers, writers, |worker, number| worker.run(number, number))
     }
 
     /// Has up to so many `workers` do `count` jobs between them.
@@ -147,8 +178,8 @@ impl<'a> Prepared<'a> {
     }
 }
 
-fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
-    let whole_hashes = step.needs_whole_hashes();
+fn tasks<'a>(step: &'a Step, room: &Room, context: &Context<'a>) -> Vec<Task<'a>> {
+    let whole_hashes = step.needs_whole_hashes() || room.needs_ranges(&step.operators, context);
     if step.aligned && whole_hashes {
         let tables: Vec<_> = step.feeds.iter().map(|feed| Reach::new(&feed.input, context)).collect();
         let ranges = aligned_morsels(&tables, context).into_iter();
@@ -163,7 +194,10 @@ fn tasks<'a>(step: &'a Step, context: &Context<'a>) -> Vec<Task<'a>> {
         let mut joins = feed.operators.iter().chain(&step.operators).filter_map(Operator::as_join);
         let sweeps =
             is_partitioned && !step.is_streamed() && joins.any(|join| join.method == JoinMethod::Merge);
-        let whole_hashes = whole_hashes || sweeps || feed.operators.iter().any(Operator::needs_whole_hashes);
+        let whole_hashes = whole_hashes
+            || sweeps
+            || feed.operators.iter().any(Operator::needs_whole_hashes)
+            || room.needs_ranges(&feed.operators, context);
         morsels(&feed.input, whole_hashes, rows_max, context)
             .into_iter()
             .map(move |morsel| vec![(at, morsel)])
@@ -175,11 +209,12 @@ fn prepare<'a>(
     operators: &'a [Operator],
     input: &'a Input,
     tally: Option<&Tally>,
+    room: &Room,
     context: &Context<'a>,
-) -> Result<Vec<Common<'a>>> {
+) -> Result<Chain<'a>> {
     let common = |operator: &'a Operator| {
         Ok(match operator {
-            Operator::Join(join) => Common::RightSide(RightSide::new(join, context)?),
+            Operator::Join(join) => Common::RightSide(RightSide::new(join, room, context)?),
             Operator::Number(..) => {
                 Common::Counter(tally.map_or(0, |tally| tally.before.iter().sum()).into())
             }
@@ -193,14 +228,19 @@ fn prepare<'a>(
     let is_unbuilt = |operator: &&Operator| {
         operator.as_join().is_some_and(|join| RightSide::needs_building(join, context))
     };
-    if operators.iter().filter(is_unbuilt).count() > 1 {
+    let common: Result<_> = if operators.iter().filter(is_unbuilt).count() > 1 {
         cores::map(operators, common)
     } else {
         operators.iter().map(common).collect()
-    }
+    };
+    Ok(Chain { operators, common: common? })
 }
 
-fn stages<'a>(operators: &'a [Operator], common: &'a [Common<'a>], context: &Context<'a>) -> Stages<'a> {
+fn stages<'a>(
+    Chain { operators, common }: &'a Chain<'a>,
+    is_tagged: bool,
+    context: &Context<'a>,
+) -> Stages<'a> {
     let (types, context) = (&*context.program.columns, *context);
     let peak = || Peak::new(&context.meters.memory);
     let stage = |pair: (&'a Operator, &'a Common<'a>)| -> Box<dyn Stage<'a> + 'a> {
@@ -210,10 +250,13 @@ fn stages<'a>(operators: &'a [Operator], common: &'a [Common<'a>], context: &Con
             }
             (Operator::Compute(columns), _) => Box::new(Compute::new(columns)),
             (Operator::Rename(columns), _) => Box::new(Rename(columns)),
-            (Operator::Aggregate(aggregation), _) => Box::new(Aggregate::new(aggregation, types, peak())),
+            (Operator::Aggregate(aggregation), _) => Box::new(Aggregate::new(aggregation, &context)),
             (Operator::Top(top, columns), _) => Box::new(TopRows::new(top, columns, types, peak())),
             (Operator::Window(window, columns), _) => {
                 Box::new(WindowRows::new(window, columns, types, peak()))
+            }
+            (Operator::Join(join), Common::RightSide(right @ RightSide::Large(large))) => {
+                Box::new(Passes::new(Joiner::new(join, right, &context), large, is_tagged))
             }
             (Operator::Join(join), Common::RightSide(right)) => Box::new(Joiner::new(join, right, &context)),
             (Operator::Number(numbering, columns), Common::Counter(counter)) => {
@@ -242,14 +285,20 @@ impl<'a> Worker<'a> {
         if matches!(task, 2 | 8) {
             let_packets_leave(&self.prepared.context);
         }
-        let Prepared { step, tasks, context, .. } = self.prepared;
+        let Prepared { tasks, feeds, context, .. } = self.prepared;
         for (feed, morsel) in &tasks[task] {
             let place = Place { number, feed: *feed, amp: morsel.amp, hashes: morsel.hashes };
             self.with_feed(place, |scan, next| {
-                let read = scan.run(morsel, context.meters, next)?;
-                context.meters.read_per_amp[morsel.amp.index()].fetch_add(read, Relaxed);
+                let (source, chain) = &feeds[*feed];
+                if let Source::SetAside(rows) = source {
+                    let Morsel { pieces, .. } = rows.spool.part(task);
+                    scan.run(&Morsel { amp: morsel.amp, hashes: HashRange::ALL, pieces }, context, next)?;
+                } else {
+                    let read = scan.run(morsel, context, next)?;
+                    context.meters.read_per_amp[morsel.amp.index()].fetch_add(read, Relaxed);
+                }
                 // A feed has no partial operator, so it holds nothing back beyond this.
-                next.end_morsel_of_first(step.feeds[*feed].operators.len())
+                next.end_morsel_of_first(chain.operators.len())
             })?;
         }
         self.next().end_morsel()
@@ -287,10 +336,12 @@ impl<'a> Worker<'a> {
         place: Place,
         work: impl FnOnce(&mut Scan, &mut Next<'_, 'a>) -> Result<()>,
     ) -> Result<()> {
-        let Prepared { step, context, of_feeds, .. } = self.prepared;
+        let Prepared { context, feeds, .. } = self.prepared;
         let (scan, own) = self.feeds.entry(place.feed).or_insert_with(|| {
-            let Feed { input, operators } = &step.feeds[place.feed];
-            (Scan::new(input, context), stages(operators, &of_feeds[place.feed], context))
+            let (source, chain) = &feeds[place.feed];
+            let scan =
+                if let Source::Input(input) = source { Scan::new(input, context) } else { Scan::default() };
+            (scan, stages(chain, false, context))
         });
         let count = own.len();
         self.place = place;

@@ -163,3 +163,33 @@ fn a_failure_at_any_file_operation_leaves_the_old_state_or_the_new() {
         }
     }
 }
+
+#[test]
+fn a_query_whose_temporary_file_fails_gives_an_error_or_the_whole_answer() {
+    const SELECT: &str =
+        "SELECT COUNT(DISTINCT a.c1), COUNT(*) FROM t a JOIN t b ON a.c1 = b.c1 WHERE b.c0 < 4";
+    let directory = tempfile::tempdir().unwrap();
+    let options =
+        Options { threads: Some(1), manual_maintenance: true, ..crate::spilling::spilling_after(0, 1) };
+    // The count is set so that the operation of choice is the one that fails.
+    let disk = FaultyDisk { operations: Arc::default(), failing: 1 << 20..(1 << 20) + 1 };
+    let database = Database::open_on(Arc::new(disk.clone()), directory.path(), &options).unwrap();
+    let rows = Vec::from_iter((0..9).map(|n| vec![int(n), text(format!("row {n}"))]));
+    load(&database, &table(TableKind::Set, &[DataType::Integer, TEXT]), &rows).unwrap();
+    assert_eq!(query(&mut database.session(), SELECT), ["4|4"]);
+    let mut messages = String::new();
+    for before in 0.. {
+        disk.operations.store(disk.failing.start - before, Ordering::Relaxed);
+        match database.session().execute(SELECT) {
+            Ok(outcomes) => assert_eq!(lines(&outcomes).unwrap(), ["4|4"]),
+            Err(error) => messages += &error.to_string(),
+        }
+        if disk.operations.load(Ordering::Relaxed) < disk.failing.end {
+            break;
+        }
+    }
+    for phrase in ["cannot create", "cannot write", "cannot read", "do not fit in memory", "Free some space"]
+    {
+        assert!(messages.contains(phrase), "no {phrase} in {messages}");
+    }
+}

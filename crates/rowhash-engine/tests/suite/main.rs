@@ -27,6 +27,7 @@ mod selects;
 mod sessions;
 mod show;
 mod skew;
+mod spilling;
 mod sqlite_suite;
 mod statistics;
 mod streaming;

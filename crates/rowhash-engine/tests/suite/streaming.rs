@@ -60,7 +60,7 @@ fn wait_for_state(database: &Database, session: u32, state: &str) {
 }
 
 /// Runs `request`, which must not end by itself, and cancels it once it is in `state` and `meanwhile` is done.
-fn cancel(session: &mut Session, request: &str, state: &str, meanwhile: impl FnOnce()) {
+pub fn cancel(session: &mut Session, request: &str, state: &str, meanwhile: impl FnOnce()) {
     let (database, interrupt) = (session.database().clone(), session.interrupt().clone());
     let number = session.state().number;
     let error = thread::scope(|scope| {

@@ -17,6 +17,7 @@ pub struct Accumulator {
     len: usize,
     /// Which groups have had only NULLs; `None` while no NULL has come.
     empty: Option<Vec<bool>>,
+    text_bytes: usize,
 }
 
 enum State {
@@ -37,7 +38,12 @@ impl Accumulator {
             (_, AggregateFunction::Min | AggregateFunction::Max) => State::Exact(Vec::new()),
             _ => State::Narrow(Vec::new(), 0),
         };
-        Self { function, data_type, state, len: 0, empty: None }
+        Self { function, data_type, state, len: 0, empty: None, text_bytes: 0 }
+    }
+
+    /// Roughly the memory held, with that of the totals when they are passed on.
+    pub fn bytes(&self) -> usize {
+        self.text_bytes + self.len * if let State::Text(_) = self.state { 48 } else { 16 }
     }
 
     /// `values` is `None` for COUNT(*).
@@ -164,7 +170,9 @@ impl Accumulator {
                     self.data_type.collation().compare(text, best).then_with(|| text.cmp(best))
                 };
                 if best.as_ref().is_none_or(|best| compare(best) == better) {
-                    text.clone_into(best.get_or_insert_default());
+                    let best = best.get_or_insert_default();
+                    self.text_bytes = self.text_bytes + text.len() - best.len();
+                    text.clone_into(best);
                 }
             }),
             _ => unreachable!("a minimum has its argument's layout"),

@@ -108,25 +108,43 @@ impl<'a> Finder<'a> {
     pub fn find(&mut self, keys: &[Rc<Vector>], rows: usize, amp: AmpId) -> Result<Vec<Found<'a>>> {
         match self.right {
             RightSide::Sorted(_) => self.merge(keys, rows, amp),
-            RightSide::Built(Built::Hashed(tables)) => {
-                let at = amp.index() % tables.len();
-                if self.memos.0 != at {
-                    self.memos = (at, TextMemos::default());
-                }
-                Ok(self.probe(&tables[at], keys))
-            }
-            RightSide::Built(Built::Product(chunk)) => {
-                let all = (0..rows as u32).map(|probe| Match { probe, start: 0, end: chunk.len as u32 });
-                Ok(vec![Found::new(
-                    Store::Chunk(chunk),
-                    Candidates::Ranges(all.filter(|all| all.end > 0).collect()),
-                )])
-            }
-            RightSide::Built(Built::Members(_)) => unreachable!("`members` has answered"),
+            RightSide::Built(built) => Ok(self.find_in(built, amp.index(), keys, rows)),
+            RightSide::Large(_) => unreachable!("each pass has a table of its own"),
         }
     }
 
-    fn probe(&mut self, table: &'a HashTable, keys: &[Rc<Vector>]) -> Vec<Found<'a>> {
+    pub fn find_in<'b>(
+        &mut self,
+        built: &'b Built,
+        amp: usize,
+        keys: &[Rc<Vector>],
+        rows: usize,
+    ) -> Vec<Found<'b>> {
+        match built {
+            Built::Hashed(tables) => {
+                let at = amp % tables.len();
+                if self.memos.0 != at {
+                    self.memos = (at, TextMemos::default());
+                }
+                self.probe(&tables[at], keys)
+            }
+            Built::Product(chunk) => {
+                let all = (0..rows as u32).map(|probe| Match { probe, start: 0, end: chunk.len as u32 });
+                vec![Found::new(
+                    Store::Chunk(chunk),
+                    Candidates::Ranges(all.filter(|all| all.end > 0).collect()),
+                )]
+            }
+            Built::Members(_) | Built::Partitions(_) => unreachable!("it is not a table"),
+        }
+    }
+
+    /// Must be called before rows are sought in another [`Built`].
+    pub fn forget_table(&mut self) {
+        self.memos = Default::default();
+    }
+
+    fn probe<'b>(&mut self, table: &'b HashTable, keys: &[Rc<Vector>]) -> Vec<Found<'b>> {
         let (mut numbers, nulls) = (table.keys.find(keys, &mut self.memos.1), null_keys(self.join, keys));
         if let Some(nulls) = &nulls {
             numbers = simd::zip(&numbers, nulls, |number, null| if null { ABSENT } else { number });
@@ -170,7 +188,16 @@ impl<'a> Finder<'a> {
             matches!(keys, [only] if hash_identifies(only, self.context.data_type(self.join.keys[0].left)));
         let (Some(&first), Some(&last)) = (hashes.first(), hashes.last()) else { return Ok(Vec::new()) };
         let is_sorted = simd::all_neighbours(&hashes, |a, b| a <= b);
-        let reach = if is_sorted { HashRange { first, last } } else { HashRange::ALL };
+        // Rows that have spilled come in ranges of hashes, but in no order within them.
+        let widen = |reach: HashRange, &hash: &u32| HashRange {
+            first: reach.first.min(hash),
+            last: reach.last.max(hash),
+        };
+        let reach = if is_sorted {
+            HashRange { first, last }
+        } else {
+            hashes.iter().fold(HashRange { first, last: first }, widen)
+        };
         let mut found = Vec::new();
         for (at, piece) in self
             .pieces(amp)

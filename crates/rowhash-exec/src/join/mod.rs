@@ -6,7 +6,10 @@
 mod copies;
 mod finder;
 mod pairs;
+mod partitioner;
+mod passes;
 mod right_side;
+mod room;
 mod stream;
 mod surplus;
 
@@ -21,7 +24,10 @@ use rowhash_plan::steps::Join;
 use self::copies::Copies;
 use self::finder::{Candidates, Finder, Found};
 use self::pairs::{PairBuffer, PairTests, Pairs};
+pub use self::partitioner::Partitioner;
+pub use self::passes::Passes;
 pub use self::right_side::{Built, RightSide};
+pub use self::room::Room;
 use self::surplus::SLICE_ROWS;
 pub use self::surplus::{Rest, Surplus};
 use crate::morsel::Store;
@@ -69,11 +75,11 @@ impl<'a> Joiner<'a> {
         }
     }
 
-    fn try_candidates(
+    fn try_candidates<'b>(
         &mut self,
-        left: &Batch<'a>,
-        mut found: Found<'a>,
-        next: &mut Next<'_, 'a>,
+        left: &Batch<'b>,
+        mut found: Found<'b>,
+        next: &mut Next<'_, 'b>,
     ) -> Result<()> {
         let mut ranges = match std::mem::replace(&mut found.candidates, Candidates::Ranges(Vec::new())) {
             Candidates::Pairs(pairs) => return self.try_pairs(left, &found, pairs, next),
@@ -102,13 +108,13 @@ impl<'a> Joiner<'a> {
     }
 
     /// Tries up to `share` candidates of each range, and takes them off it.
-    fn try_ranges(
+    fn try_ranges<'b>(
         &mut self,
-        left: &Batch<'a>,
-        found: &Found<'a>,
+        left: &Batch<'b>,
+        found: &Found<'b>,
         ranges: &mut [Match],
         share: u32,
-        next: &mut Next<'_, 'a>,
+        next: &mut Next<'_, 'b>,
     ) -> Result<()> {
         let mut rest = ranges;
         while !rest.is_empty() && !next.is_satisfied() {
@@ -122,12 +128,12 @@ impl<'a> Joiner<'a> {
         Ok(())
     }
 
-    fn try_pairs(
+    fn try_pairs<'b>(
         &mut self,
-        left: &Batch<'a>,
-        found: &Found<'a>,
+        left: &Batch<'b>,
+        found: &Found<'b>,
         pairs: Pairs,
-        next: &mut Next<'_, 'a>,
+        next: &mut Next<'_, 'b>,
     ) -> Result<()> {
         next.interrupt.check()?;
         let (pairs, mut joined) = self.tests.apply(left, found.store, pairs, found.keys_are_equal)?;
@@ -158,16 +164,17 @@ impl<'a> Joiner<'a> {
             (_, None) => lefts.for_each(|row| self.outcomes[row] = Outcome::Matched),
         }
         if self.join.kind == JoinKind::Full {
-            let matched = self.matched_rows(found.piece, found.store)?;
+            let matched = self.matched_rows(found.piece, found.store);
             pairs.rights.iter().for_each(|&row| matched[row as usize] = true);
         }
         if self.join.kind.is_existence() { Ok(()) } else { next.push(joined) }
     }
 
-    fn matched_rows(&mut self, piece: usize, store: Store) -> Result<&mut [bool]> {
+    fn matched_rows(&mut self, piece: usize, store: Store) -> &mut [bool] {
+        let Store::Chunk(chunk) = store else { unreachable!("a full join reads a spool") };
         self.right_matched.resize_with(self.right_matched.len().max(piece + 1), Vec::new);
-        self.right_matched[piece].resize(store.row_hashes()?.len(), false);
-        Ok(&mut self.right_matched[piece])
+        self.right_matched[piece].resize(chunk.len, false);
+        &mut self.right_matched[piece]
     }
 
     /// Passes on the left rows, once each, as the kind of join requires.
@@ -260,7 +267,7 @@ impl<'a> Stage<'a> for Joiner<'a> {
         for (at, piece) in
             self.finder.pieces(next.place.amp).iter().enumerate().filter(|(_, p)| p.hashes.overlaps(hashes))
         {
-            let matched = self.matched_rows(at, piece.store)?;
+            let matched = self.matched_rows(at, piece.store);
             let unmatched: Vec<u32> = piece.rows_in(hashes)?.filter(|&row| !matched[row as usize]).collect();
             for rows in unmatched.chunks(BATCH_ROWS) {
                 let rows = piece.store.batch(Rows::List(rows.to_vec()));

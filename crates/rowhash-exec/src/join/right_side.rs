@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_core::vector::{BATCH_ROWS, IntSet};
-use rowhash_core::{AmpId, ColumnId, Result, Rows, Vector, simd};
+use rowhash_core::{ColumnId, Result, Rows, Vector, simd};
 use rowhash_plan::JoinMethod;
 use rowhash_plan::logical::JoinKind;
-use rowhash_plan::steps::{Join, Placement, Relation, SpoolId};
+use rowhash_plan::steps::{Join, Relation, SpoolId};
 
+use super::Room;
+use super::partitioner::partition;
 use crate::cores;
 use crate::host::Charge;
 use crate::key_filter::KeySet;
@@ -17,12 +19,34 @@ use crate::keys::{BYTES_PER_KEY, KeyTable};
 use crate::morsel::{Piece, Reach, row_count};
 use crate::run::{Context, Held};
 use crate::sort::group_by_number;
-use crate::spool::{Chunk, Spool};
+use crate::spool::{Chunk, Loaded, Spool, row_bytes};
+
+/// A copy of the key, its number, and its place in the order.
+const BUILDING_BYTES_PER_ROW: usize = 16;
 
 pub enum RightSide<'a> {
     /// For each AMP, its pieces in row-hash order.
     Sorted(Vec<Vec<Piece<'a>>>),
     Built(&'a Built),
+    Large(Large<'a>),
+}
+
+/// A spool that is joined a few parts at a time.
+pub struct Large<'a> {
+    pub spool: &'a Spool,
+    pub meeting: Meeting,
+    /// For each worker's table.
+    pub bytes_max: usize,
+}
+
+/// Which of its parts a morsel's rows can match.
+#[derive(Clone, Copy)]
+pub enum Meeting {
+    /// Those with its AMP and hashes: the plan has hashed both sides alike.
+    InPlace,
+    /// Those with its hashes, once the left rows have been partitioned too.
+    InPartitions,
+    Anywhere,
 }
 
 /// What is made of a spool that is not merged.
@@ -32,6 +56,8 @@ pub enum Built {
     /// All that the join needs to know is whether a key is present.
     Members(Arc<IntSet>),
     Product(Chunk),
+    /// The rows of a duplicated spool that is too large for one table.
+    Partitions(Box<Held>),
 }
 
 pub struct HashTable {
@@ -44,13 +70,25 @@ pub struct HashTable {
 }
 
 impl<'a> RightSide<'a> {
-    pub fn new(join: &'a Join, context: &Context<'a>) -> Result<Self> {
-        if let Some(id) = spool_to_build(join) {
-            let built = &context.held(id).built;
-            return Ok(Self::Built(match built.get() {
-                Some(built) => built,
-                None => Built::new(id, join, context).map(|new| built.get_or_init(|| new))?,
+    pub fn new(join: &'a Join, room: &Room, context: &Context<'a>) -> Result<Self> {
+        let built = |id, make: &dyn Fn() -> Result<Built>| match context.held(id).built.get() {
+            Some(built) => Ok(built),
+            None => make().map(|new| context.held(id).built.get_or_init(|| new)),
+        };
+        if let Some(id) = room.large_spool(join) {
+            let (spool, bytes_max) = (context.spool(id), room.pass_bytes_max);
+            return Ok(Self::Large(match (context.is_duplicated(id), join.keys.is_empty()) {
+                (false, _) => Large { spool, meeting: Meeting::InPlace, bytes_max },
+                (true, true) => Large { spool, meeting: Meeting::Anywhere, bytes_max },
+                (true, false) => {
+                    let make = || Ok(Built::Partitions(partition(spool, join, bytes_max, context)?.into()));
+                    let Built::Partitions(held) = built(id, &make)? else { unreachable!("it has no table") };
+                    Large { spool: &held.spool, meeting: Meeting::InPartitions, bytes_max }
+                }
             }));
+        }
+        if let Some(id) = spool_to_build(join) {
+            return built(id, &|| Built::new(id, join, context)).map(Self::Built);
         }
         let reach = Reach::new(&join.right, context);
         let by_amp: Vec<_> = context.program.amp_map.amps().map(|amp| reach.pieces(amp, context)).collect();
@@ -63,6 +101,13 @@ impl<'a> RightSide<'a> {
     }
 }
 
+impl Large<'_> {
+    /// How many partitions the left rows must be put in first, if any.
+    pub fn partitions(&self) -> Option<usize> {
+        matches!(self.meeting, Meeting::InPartitions).then(|| self.spool.part_count())
+    }
+}
+
 fn spool_to_build(join: &Join) -> Option<SpoolId> {
     match join.right.relation {
         Relation::Spool(id) if join.method != JoinMethod::Merge => Some(id),
@@ -72,40 +117,63 @@ fn spool_to_build(join: &Join) -> Option<SpoolId> {
 
 impl Built {
     fn new(id: SpoolId, join: &Join, context: &Context) -> Result<Self> {
-        let (program, Held { spool, charge, .. }) = (context.program, context.held(id));
-        let is_duplicated = program.steps[id.0].placement == Placement::Duplicated;
-        if join.method != JoinMethod::Product
-            && is_duplicated
-            && let Some(members) = members(spool, join, context)
-        {
+        let Held { spool, charge, .. } = context.held(id);
+        if let Some(members) = members(id, join, context) {
             return Ok(Self::Members(members));
         }
-        charge.add(spool.bytes())?;
-        if join.method == JoinMethod::Product {
-            let rows =
-                Chunk::concat(&spool.slices(None), &join.right_columns, &program.columns, context.interrupt);
-            return rows.map(Self::Product);
+        if context.is_duplicated(id) {
+            return Self::of(&spool.pieces(None), join, charge, context);
         }
-        let build = |amp: Option<AmpId>| HashTable::new(&spool.slices(amp), join, charge, context);
-        Ok(Self::Hashed(match is_duplicated {
-            true => vec![build(None)?],
-            false => cores::map::<_, _, Result<_>>(program.amp_map.amps().map(Some), build)?,
-        }))
+        let build = |amp| HashTable::new(&spool.pieces(Some(amp)), join, charge, context);
+        cores::map::<_, _, Result<_>>(context.program.amp_map.amps(), build).map(Self::Hashed)
+    }
+
+    /// One table for all of `pieces`.
+    pub(super) fn of(pieces: &[Piece], join: &Join, charge: &Charge, context: &Context) -> Result<Self> {
+        if !join.keys.is_empty() {
+            return Ok(Self::Hashed(vec![HashTable::new(pieces, join, charge, context)?]));
+        }
+        charge.add(bytes_of(pieces))?;
+        let loaded = Loaded::new(pieces, context)?;
+        Chunk::concat(&loaded.slices(), &join.right_columns, &context.program.columns, context.interrupt)
+            .map(Self::Product)
+    }
+
+    /// Those of a table that [`Self::of`] has made.
+    pub(super) fn rows(&self) -> &Chunk {
+        match self {
+            Self::Hashed(tables) => &tables[0].rows,
+            Self::Product(rows) => rows,
+            Self::Members(_) | Self::Partitions(_) => unreachable!("it is not a table"),
+        }
     }
 }
 
-fn members(spool: &Spool, join: &Join, context: &Context) -> Option<Arc<IntSet>> {
+fn bytes_of(pieces: &[Piece]) -> usize {
+    pieces.iter().map(|piece| piece.rows.len() * row_bytes(piece)).sum()
+}
+
+/// The memory that a row needs while it is put in a table. One from disk is there twice.
+pub(super) fn row_cost(piece: &Piece) -> usize {
+    row_bytes(piece) * (1 + usize::from(piece.is_spilled())) + BYTES_PER_KEY + BUILDING_BYTES_PER_ROW
+}
+
+/// The keys as a bitmap, if the join asks no more of them.
+pub(super) fn members(id: SpoolId, join: &Join, context: &Context) -> Option<Arc<IntSet>> {
     let [key] = join.keys[..] else { return None };
     let asks_only_if_present =
         join.right_columns.is_empty() && join.residual.is_empty() && join.kind.test().is_none();
-    if !asks_only_if_present || key.nulls_equal || !(join.kind.is_existence() || join.kind == JoinKind::Inner)
+    if !asks_only_if_present
+        || !context.is_duplicated(id)
+        || key.nulls_equal
+        || !(join.kind.is_existence() || join.kind == JoinKind::Inner)
     {
         return None;
     }
-    let KeySet::Values(set) = spool.keys(key.right, context.data_type(key.right)) else { return None };
+    let spool = context.spool(id);
+    let KeySet::Values(set) = spool.keys(key.right, context) else { return None };
     let distinct = || set.words().iter().map(|word| word.count_ones() as usize).sum::<usize>();
-    let rows: usize = spool.slices(None).iter().map(|(_, rows)| rows.len()).sum();
-    (join.kind.is_existence() || distinct() == rows).then(|| set.clone())
+    (join.kind.is_existence() || distinct() == spool.len()).then(|| set.clone())
 }
 
 /// Which rows have a NULL in a key that NULL never equals, if any may.
@@ -120,7 +188,10 @@ pub fn null_keys(join: &Join, keys: &[impl AsRef<Vector>]) -> Option<Vec<bool>> 
 }
 
 impl HashTable {
-    fn new(slices: &[(&Chunk, Range<u32>)], join: &Join, charge: &Charge, context: &Context) -> Result<Self> {
+    fn new(pieces: &[Piece], join: &Join, charge: &Charge, context: &Context) -> Result<Self> {
+        charge.add(bytes_of(pieces))?;
+        let loaded = Loaded::new(pieces, context)?;
+        let slices = &loaded.slices();
         let (types, interrupt) = (&context.program.columns, context.interrupt);
         let ids: Vec<ColumnId> = join.keys.iter().map(|key| key.right).collect();
         let number_keys = || -> Result<_> {
@@ -137,8 +208,12 @@ impl HashTable {
             }
             Ok((keys, numbers, null_keys(join, &columns)))
         };
-        let (numbered, rows) =
-            cores::join(number_keys, || Chunk::concat(slices, &join.right_columns, types, interrupt));
+        // A full join needs the keys of the rows that nothing matches.
+        let unlisted =
+            ids.iter().filter(|id| join.kind == JoinKind::Full && !join.right_columns.contains(id));
+        let kept = Vec::from_iter(join.right_columns.iter().chain(unlisted).copied());
+        let (numbered, rows) = cores::join(number_keys, || Chunk::concat(slices, &kept, types, interrupt));
+        drop(loaded);
         let ((keys, mut numbers, nulls), rows) = (numbered?, rows?);
         if keys.len() == rows.len && nulls.is_none() {
             return Ok(Self { keys, rows, starts: None });

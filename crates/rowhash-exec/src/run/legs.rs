@@ -2,19 +2,21 @@
 //!
 //! Invariant: a leg begins only when all that was sent to this site in the leg before is in its inbox.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use foldhash::HashMap;
 use rowhash_core::{Result, Vector};
 use rowhash_plan::Program;
-use rowhash_plan::steps::SpoolId;
+use rowhash_plan::steps::{Placement, SpoolId};
 
-use super::{Run, SMALL_ROWS_MAX};
+use super::{Meters, Run, SMALL_ROWS_MAX};
 use crate::host::{Charge, Host};
 use crate::morsel::live_rows;
 use crate::packet::{self, Header, Post};
 use crate::route::{Route, Seat, Site, To};
+use crate::spill::SpillFile;
 use crate::spool::{Exchange, Sent};
 
 pub struct Legs {
@@ -41,6 +43,7 @@ pub struct Tally {
 pub struct Inbox {
     /// For each step.
     letters: Mutex<Vec<Letters>>,
+    host: Arc<dyn Host>,
     charge: Charge,
 }
 
@@ -48,6 +51,9 @@ pub struct Inbox {
 struct Letters {
     rows: Vec<Sent>,
     bytes: usize,
+    /// For rows that there was no room for, with the bytes written to it.
+    file: Option<Arc<SpillFile>>,
+    spilled: u64,
     /// A site, the rows of its counted feeds, and its seed.
     counts: Vec<(Site, Vec<u64>, u64)>,
 }
@@ -66,12 +72,27 @@ impl Inbox {
         self.charge.add(bytes)
     }
 
+    fn spill(&self, step: usize, sent: &mut Sent) -> Result<()> {
+        let new_file = || self.charge.spill_file().into();
+        let file = self.with(step, |letters| letters.file.get_or_insert_with(new_file).clone());
+        let meters = Meters::new(0, self.charge.sibling());
+        sent.spill(&file, self.host.interrupt(), &meters)?;
+        self.with(step, |letters| letters.spilled += meters.spilled.into_inner());
+        Ok(())
+    }
+
     /// Takes a packet for `site`, unless it came from there.
     pub fn add(&self, program: &Program, site: Site, header: Header, columns: Vec<Vector>) -> Result<()> {
         match header {
             Header::Spool { from, .. } | Header::Counts { from, .. } if from == site => {}
             Header::Spool { step, rows, .. } if step < program.steps.len() => {
-                self.add_rows(step, [Sent::received(rows, &program.steps[step].columns, columns)?])?;
+                let mut sent = Sent::received(rows, &program.steps[step].columns, columns)?;
+                let (charge, bytes) = (&self.charge, sent.chunk.bytes());
+                let is_answer = matches!(program.steps[step].placement, Placement::Answer { .. });
+                if !charge.fits(bytes) && charge.bytes() + bytes > charge.working_bytes() && !is_answer {
+                    self.spill(step, &mut sent)?;
+                }
+                self.add_rows(step, [sent])?;
             }
             Header::Counts { step, from, rows, seed } if step < program.steps.len() => {
                 self.with(step, |letters| letters.counts.push((from, rows, seed)));
@@ -85,7 +106,7 @@ impl Inbox {
 impl Legs {
     pub fn new(route: Arc<Route>, site: Site, host: &Arc<dyn Host>) -> (Box<Self>, Arc<Inbox>) {
         let letters = Mutex::new(route.stops.iter().map(|_| Letters::default()).collect());
-        let inbox = Arc::new(Inbox { letters, charge: Charge::new(host) });
+        let inbox = Arc::new(Inbox { letters, host: host.clone(), charge: Charge::new(host) });
         (Box::new(Self { route, site, inbox: inbox.clone(), done: 0, tallies: HashMap::default() }), inbox)
     }
 
@@ -174,14 +195,15 @@ impl Run {
             if !stop.crosses || stop.leg + 1 != leg {
                 continue;
             }
-            let Letters { mut rows, bytes, .. } = inbox.with(at, std::mem::take);
+            let Letters { mut rows, bytes, spilled, .. } = inbox.with(at, std::mem::take);
             let (started, meters, mut spool) = (Instant::now(), self.meters(), None);
             let needs_workers = self.program.steps[at].placement.is_sorted()
-                && rows.iter().map(|sent| sent.chunk.len as u64).sum::<u64>() > SMALL_ROWS_MAX;
+                && rows.iter().map(|sent| sent.chunk.len() as u64).sum::<u64>() > SMALL_ROWS_MAX;
             let exchange = Exchange::new(SpoolId(at), &self.context(&meters), None);
             let mut finish = || exchange.finish(std::mem::take(&mut rows)).map(|made| spool = Some(made));
             if needs_workers { self.host.on_workers(&mut finish) } else { finish() }?;
             inbox.charge.subtract(bytes);
+            meters.spilled.fetch_add(spilled, Relaxed);
             self.profile.steps[at].add(&meters.profile(started.elapsed()));
             drop(meters);
             self.replace(SpoolId(at), spool.expect("the host has called the work"))?;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rowhash_core::{AmpId, ColumnId, HashRange, Result, Rows, Vector, simd};
 use rowhash_plan::steps::SpoolId;
 
-use super::Chunk;
 use super::exchange::Sent;
+use super::{Chunk, Stored};
 use crate::packet::{self, Header, Post, SpoolRows};
 use crate::route::{Delivery, Seat, Site, To};
 use crate::run::Meters;
@@ -119,12 +119,12 @@ impl Sent {
         }
         Ok(Self {
             place: Place { number, feed: 0, amp, hashes: HashRange { first, last } },
-            chunk: Chunk {
+            chunk: Stored::Kept(Chunk {
                 len,
                 columns: ids.iter().copied().zip(columns).collect(),
                 sorted: None,
                 hash_is_key,
-            },
+            }),
             hashes,
             slot_starts,
         })

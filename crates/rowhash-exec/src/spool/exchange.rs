@@ -6,26 +6,27 @@
 //! exceptions are the rows that a join's split names, which go to the same hash range of other AMPs.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use rowhash_amp::RowHashes;
 use rowhash_core::hash::{RowHasher, is_one_to_one};
-
 use rowhash_core::{
-    AmpId, Batch, Code, ColumnId, DataType, Error, HashRange, Result, RowHash, Values, Vector, simd,
+    AmpId, Batch, Code, ColumnId, DataType, Error, HashRange, Interrupt, Result, RowHash, Values, Vector,
+    simd,
 };
 use rowhash_plan::steps::{Placement, SpoolId, Step};
 
 use super::crossing::{Gate, Slotted};
 use super::split::Splitter;
-use super::{Chunk, ChunkBuilder, Part, Spool};
+use super::{Chunk, ChunkBuilder, Part, Spool, Stored};
 use crate::cores;
 use crate::morsel::MORSEL_ROWS;
 use crate::packet::Post;
 use crate::route::Delivery;
-use crate::run::Context;
+use crate::run::{Context, Meters};
 use crate::sort::group_by_number;
+use crate::spill::SpillFile;
 use crate::stage::{Next, Place, Stage};
 
 /// Senders sort rows into about this many slots, each a hash range of one AMP. Slots are merged
@@ -34,6 +35,8 @@ const SLOTS_MIN: usize = 128;
 const SLOTS_MAX: usize = 2048;
 /// A sender waits until it has this many rows for the average slot.
 const SLOT_ROWS: usize = 512;
+/// But it has only so much memory, and a slot's rows must be worth reading from disk.
+const SLOT_BYTES_MIN: usize = 2 << 10;
 /// Positions are 32 bits. Rows without columns take no memory, so no other limit stops them.
 const CHUNK_ROWS_MAX: usize = 1 << 31;
 
@@ -45,25 +48,44 @@ pub struct Exchange<'a> {
     /// Present if some rows go to other sites.
     gate: Option<Gate<'a>>,
     sent: Mutex<Vec<Sent>>,
+    file: Arc<SpillFile>,
 }
 
 pub struct Sent {
     pub(super) place: Place,
-    pub chunk: Chunk,
+    pub chunk: Stored,
     /// Under a hashed placement: each row's hash if they are to be sorted, and where each slot's rows start.
     pub(super) hashes: Vec<u32>,
     pub(super) slot_starts: Vec<u32>,
+}
+
+impl Sent {
+    pub fn spill(&mut self, file: &Arc<SpillFile>, interrupt: &Interrupt, meters: &Meters) -> Result<()> {
+        self.hashes = Vec::new();
+        self.chunk.spill(&self.slot_starts, file, interrupt, meters)
+    }
 }
 
 impl<'a> Exchange<'a> {
     /// `post` is needed to write a spool that crosses.
     pub fn new(id: SpoolId, context: &Context<'a>, post: Option<&'a Post<'a>>) -> Self {
         let step = &context.program.steps[id.0];
-        let slots = (step.estimated_rows as usize / MORSEL_ROWS).clamp(SLOTS_MIN, SLOTS_MAX);
+        // Sites must agree on the slots, and their memory may differ.
+        let memory = &context.meters.memory;
+        let room = if context.seat.is_some() { usize::MAX } else { memory.working_bytes() / SLOT_BYTES_MIN };
+        let slots = (step.estimated_rows as usize / MORSEL_ROWS).min(room).clamp(SLOTS_MIN, SLOTS_MAX);
         let slices_per_amp = slots.div_ceil(context.program.amp_map.amp_count());
         let gate = context.seat.zip(post).filter(|(seat, _)| seat.route.stops[id.0].crosses);
         let gate = gate.map(|(seat, post)| Gate { seat, step: id.0, post, meters: context.meters });
-        Self { id, step, context: *context, slices_per_amp, gate, sent: Mutex::default() }
+        Self {
+            id,
+            step,
+            context: *context,
+            slices_per_amp,
+            gate,
+            sent: Mutex::default(),
+            file: memory.spill_file().into(),
+        }
     }
 
     pub fn writer(&'a self) -> Box<dyn Stage<'a> + 'a> {
@@ -100,13 +122,28 @@ impl<'a> Exchange<'a> {
         self.context.meters.memory.add(rows.bytes() - before)
     }
 
-    /// For rows that have left the site.
-    fn release(&self, bytes: usize) {
-        self.context.meters.memory.subtract(bytes);
+    /// The rows are counted again if they are sent.
+    fn take(&self, rows: &mut ChunkBuilder) -> Chunk {
+        self.context.meters.memory.subtract(rows.bytes());
+        rows.take()
     }
 
-    fn send(&self, sent: Sent) {
+    /// Whether a writer has as many rows in hand as it may.
+    fn is_full(&self, rows: &ChunkBuilder) -> bool {
+        rows.bytes() >= self.context.meters.memory.working_bytes()
+    }
+
+    fn send(&self, mut sent: Sent) -> Result<()> {
+        let Context { interrupt, meters, .. } = self.context;
+        // A small spool stays in memory, whatever else is there.
+        let (memory, bytes) = (&meters.memory, sent.chunk.bytes());
+        let is_answer = matches!(self.step.placement, Placement::Answer { .. });
+        if !memory.fits(bytes) && memory.bytes() + bytes > memory.working_bytes() && !is_answer {
+            sent.spill(&self.file, interrupt, meters)?;
+        }
+        memory.add(sent.chunk.bytes() + size_of_val(&sent.hashes[..]))?;
         self.sent.lock().expect("senders only push").push(sent);
+        Ok(())
     }
 
     /// The rows that the writers have kept on this site.
@@ -132,14 +169,20 @@ impl<'a> Exchange<'a> {
                     slices: morsel
                         .iter()
                         .zip(&mut chunks)
-                        .map(|(sent, at)| (at, 0..sent.chunk.len as u32))
+                        .map(|(sent, at)| (at, 0..sent.chunk.len() as u32))
                         .collect(),
                 };
                 sent.chunk_by(is_same_morsel).map(part).collect()
             }
         };
         self.count(&parts);
-        let chunks = if self.step.placement.is_sorted() {
+        // Without room for a sorted copy, the parts' ranges of hashes are order enough.
+        let has_room = || {
+            let bytes =
+                sent.iter().map(|sent| sent.chunk.as_kept().map(Chunk::held_bytes)).sum::<Option<usize>>();
+            bytes.is_some_and(|bytes| self.context.meters.memory.has_room_for(bytes))
+        };
+        let chunks = if self.step.placement.is_sorted() && has_room() {
             let sort = |(at, part)| self.sort_by_hash(part, at, &sent);
             cores::map::<_, _, Result<_>>(parts.iter_mut().enumerate(), sort)?
         } else {
@@ -183,7 +226,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// Copies a part into a chunk of its own, in row-hash order, to be the `at`th.
-    fn sort_by_hash(&self, part: &mut Part, at: usize, sent: &[Sent]) -> Result<Chunk> {
+    fn sort_by_hash(&self, part: &mut Part, at: usize, sent: &[Sent]) -> Result<Stored> {
         let slices = || part.slices.iter().map(|(from, rows)| (&sent[*from], rows.clone()));
         let hashes: Vec<u32> = slices()
             .flat_map(|(sent, rows)| &sent.hashes[rows.start as usize..rows.end as usize])
@@ -191,13 +234,14 @@ impl<'a> Exchange<'a> {
             .collect();
         let order = crate::sort::by_hash(&hashes, part.hashes);
         let sorted = Some(RowHashes::from_sorted(&simd::gather(&hashes, &order)));
-        let hash_is_key = slices().all(|(sent, _)| sent.chunk.hash_is_key);
-        let slices: Vec<_> = slices().map(|(sent, rows)| (&sent.chunk, rows)).collect();
+        let slices: Vec<_> =
+            slices().map(|(sent, rows)| (sent.chunk.as_kept().expect("none has spilled"), rows)).collect();
+        let hash_is_key = slices.iter().all(|(chunk, _)| chunk.hash_is_key);
         let Context { program, interrupt, meters, .. } = self.context;
         let chunk = Chunk::concat(&slices, &self.step.columns, &program.columns, interrupt)?.take(order);
-        meters.memory.add(chunk.bytes())?;
+        meters.memory.add(chunk.held_bytes())?;
         part.slices = vec![(at, 0..chunk.len as u32)];
-        Ok(Chunk { sorted, hash_is_key, ..chunk })
+        Ok(Stored::Kept(Chunk { sorted, hash_is_key, ..chunk }))
     }
 
     fn count(&self, parts: &[Part]) {
@@ -229,19 +273,23 @@ struct Keeper<'a> {
 
 impl Keeper<'_> {
     fn flush(&mut self, place: Place) -> Result<()> {
-        let (bytes, chunk) = (self.rows.bytes(), self.rows.take());
+        let chunk = self.exchange.take(&mut self.rows);
         if self.exchange.gate.map_or(Ok(true), |gate| gate.send_whole(place, &chunk))? {
-            self.exchange.send(Sent { place, chunk, hashes: Vec::new(), slot_starts: Vec::new() });
-        } else {
-            self.exchange.release(bytes);
+            return self.exchange.send(Sent {
+                place,
+                chunk: Stored::Kept(chunk),
+                hashes: Vec::new(),
+                slot_starts: Vec::new(),
+            });
         }
         Ok(())
     }
 }
 
 impl<'a> Stage<'a> for Keeper<'a> {
-    fn push(&mut self, mut batch: Batch<'a>, _: &mut Next<'_, 'a>) -> Result<()> {
-        self.exchange.append(&mut self.rows, &mut batch)
+    fn push(&mut self, mut batch: Batch<'a>, next: &mut Next<'_, 'a>) -> Result<()> {
+        self.exchange.append(&mut self.rows, &mut batch)?;
+        if self.exchange.is_full(&self.rows) { self.flush(next.place) } else { Ok(()) }
     }
 
     /// A local spool keeps even an empty morsel: a total over it still has a row.
@@ -278,28 +326,16 @@ impl Router<'_> {
 
     fn flush(&mut self, place: Place) -> Result<()> {
         let (order, slot_starts) = group_by_number(&self.slots, self.slot_count());
-        let (mut slotted, bytes) = (Slotted { order, slot_starts }, self.rows.bytes());
-        let all = Chunk { hash_is_key: self.hash_is_key, ..self.rows.take() };
+        let mut slotted = Slotted { order, slot_starts };
+        let all = Chunk { hash_is_key: self.hash_is_key, ..self.exchange.take(&mut self.rows) };
         if let Some(gate) = self.exchange.gate {
             slotted = gate.send_slotted(place, &all, &self.hashes, &slotted, self.exchange.slices_per_amp)?;
-            self.exchange.release(bytes / all.len * (all.len - slotted.order.len()));
         }
         let Slotted { order, slot_starts } = slotted;
         let hashes = if self.hashes.is_empty() { Vec::new() } else { simd::gather(&self.hashes, &order) };
-        let mut chunk = Chunk { hash_is_key: self.hash_is_key, ..all.take(order) };
-        drop(all);
-        // The text is in cache now, and would be scattered over memory when its slot is read.
-        for (_, vector) in &mut chunk.columns {
-            if let Values::Text(texts) = &mut vector.values
-                && !texts.pool.is_dictionary()
-            {
-                *texts = texts.compacted();
-            }
-        }
-        self.exchange.send(Sent { place, chunk, hashes, slot_starts });
         self.hashes.clear();
         self.slots.clear();
-        Ok(())
+        self.exchange.send(Sent { place, chunk: Stored::Kept(all.arranged(order)), hashes, slot_starts })
     }
 }
 
@@ -325,7 +361,7 @@ impl<'a> Stage<'a> for Router<'a> {
             self.hashes.extend(hashes);
         }
         self.exchange.append(&mut self.rows, &mut batch)?;
-        if self.rows.len() >= self.slot_count() * SLOT_ROWS {
+        if self.rows.len() >= self.slot_count() * SLOT_ROWS || self.exchange.is_full(&self.rows) {
             self.flush(next.place)?;
         }
         Ok(())

@@ -1,10 +1,14 @@
 //! The result of a recursion, as it grows round by round.
+//!
+//! It stays in memory, so that a recursion that never ends is soon stopped.
 
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{AmpId, ColumnId, HashRange, Result};
 use rowhash_plan::Program;
 
-use super::{Chunk, ChunkBuilder, Part, Spool};
+use super::{Chunk, ChunkBuilder, Part, Spool, Stored};
+use crate::host::Charge;
+use crate::run::Context;
 
 pub struct Rounds<'a> {
     ids: &'a [ColumnId],
@@ -19,21 +23,27 @@ impl<'a> Rounds<'a> {
         Self { ids, small, chunks: Vec::new() }
     }
 
-    /// Takes in a spool that has one chunk for each part, and returns the bytes that this adds.
-    pub fn add(&mut self, round: Spool) -> Result<usize> {
-        let bytes = round.bytes();
-        for (Part { amp, .. }, chunk) in round.parts.into_iter().zip(round.chunks) {
-            if chunk.len >= BATCH_ROWS {
-                self.chunks.push((amp, chunk));
-                continue;
-            }
-            let small = &mut self.small[amp.index()];
-            small.append(&mut chunk.batch())?;
-            if small.len() >= BATCH_ROWS {
-                self.chunks.push((amp, small.take()));
+    /// Takes in a spool that has one chunk for each part.
+    pub fn add(&mut self, round: Spool, charge: &Charge, context: &Context) -> Result<()> {
+        for (Part { amp, hashes, .. }, stored) in round.parts.into_iter().zip(round.chunks) {
+            match stored {
+                Stored::Kept(chunk) if chunk.len >= BATCH_ROWS => {
+                    charge.add(chunk.bytes())?;
+                    self.chunks.push((amp, chunk));
+                }
+                _ => super::read(&[stored.piece(0..stored.len() as u32, hashes)], context, |chunk, rows| {
+                    let small = &mut self.small[amp.index()];
+                    let before = small.bytes();
+                    small.append_slice(chunk, &rows);
+                    charge.add(small.bytes() - before)?;
+                    if small.len() >= BATCH_ROWS {
+                        self.chunks.push((amp, small.take()));
+                    }
+                    Ok(true)
+                })?,
             }
         }
-        Ok(bytes)
+        Ok(())
     }
 
     pub fn finish(mut self) -> Spool {
@@ -46,6 +56,6 @@ impl<'a> Rounds<'a> {
             slices: vec![(at, 0..chunk.len as u32)],
         };
         let parts = self.chunks.iter().enumerate().map(part).collect();
-        Spool::new(self.ids, self.chunks.into_iter().map(|(_, chunk)| chunk).collect(), parts)
+        Spool::new(self.ids, self.chunks.into_iter().map(|(_, chunk)| Stored::Kept(chunk)).collect(), parts)
     }
 }

@@ -1,7 +1,7 @@
 //! Random queries on small, awkward tables, checked against each other.
 //!
 //! For each query and condition p, the rows for p, NOT p and p IS NULL must add up to the rows with no
-//! condition, and the unoptimised plan must give the same rows as the optimised one.
+//! condition, and the unoptimised plan must give the same rows as the optimised one. Every fourth seed spills.
 
 mod queries;
 
@@ -100,7 +100,10 @@ fn check(optimised: &mut Session, plain: &mut Session, query: &str, condition: &
 fn run_seed(seed: u64) -> Result<usize, String> {
     let mut random = Rng::with_seed(seed);
     let amps = [1, 2, 7][random.usize(..3)];
-    let database = Database::temporary(&Options { threads: Some(1), ..options(amps, AMPLE_MEMORY) }).unwrap();
+    let spill_after_bytes = (seed % 4 == 3).then_some(0);
+    let database =
+        Database::temporary(&Options { threads: Some(1), spill_after_bytes, ..options(amps, AMPLE_MEMORY) })
+            .unwrap();
     let (mut optimised, mut plain) = (database.session(), database.session());
     let mut script = tables(&mut random);
     if random.u8(..3) > 0 {

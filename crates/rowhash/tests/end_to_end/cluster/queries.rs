@@ -129,7 +129,7 @@ fn a_slow_cursor_holds_the_nodes_back_and_a_cancel_stops_them() {
 
 #[test]
 fn queries_that_do_not_fit_the_nodes_memory_together_take_turns() {
-    let cluster = start(&[1, 1], &["--memory", "24M"]);
+    let cluster = start(&[1, 1], &["--memory", "24M", "--spill", "0"]);
     let pairs = |rows| {
         format!(
             "SELECT COUNT(*) FROM (SELECT DISTINCT a.v * 20000.0 + b.v AS p FROM t a, u b WHERE b.k <= {rows}) d"
@@ -143,6 +143,18 @@ fn queries_that_do_not_fit_the_nodes_memory_together_take_turns() {
     });
     assert_eq!(lines(&mut cluster.connect(0), &pairs(2000)).unwrap_err().number(), 2646);
     assert_eq!(cluster.sql(1, &pairs(20)), [(20 * ROWS).to_string()]);
+}
+
+#[test]
+fn each_node_spills_what_does_not_fit_its_memory() {
+    let cluster = start(&[2, 1], &["--memory", "6M"]);
+    let pairs = "WITH p (x, y) AS (SELECT a.v * 100 + b.k, a.k * 100 + b.k FROM t a, u b WHERE b.k <= 25)";
+    for select in [
+        "SELECT COUNT(DISTINCT x) FROM p",
+        "SELECT COUNT(*) FROM p a JOIN p b ON a.x = b.y WHERE a.y <> b.x + 1",
+    ] {
+        assert_eq!(cluster.sql(0, &format!("{pairs} {select}")), [(25 * ROWS).to_string()]);
+    }
 }
 
 #[test]
