@@ -31,6 +31,7 @@ use self::wave::{Item, Pass, Work};
 use crate::cores;
 use crate::host::{Charge, Host, Storage};
 use crate::run::{Meters, Run};
+use crate::spill::SpillFile;
 use crate::step::Prepared;
 
 /// The workers pass this much of a gathered answer to a sink at a time.
@@ -53,6 +54,8 @@ pub struct Answer {
     items: VecDeque<Item>,
     /// For the rows in `items`.
     waiting: Charge,
+    /// For those that found no memory.
+    file: SpillFile,
     /// Dropped, with its spools and segments, when no work is left.
     source: Option<Source>,
     /// How many rows there are in all, if they were sorted here.
@@ -120,14 +123,13 @@ impl Answer {
             })?;
             (step.borrow_dependent().task_count(), profile, Maker::Step(step))
         } else {
-            let is_part = run.is_part();
-            let (held, profile) = run.finish()?;
-            let sorted = Sorted::new(held, &program, is_part, host.interrupt())?;
+            let (sorted, profile) = Sorted::new(run)?;
             (sorted.task_count(), profile, Maker::Sorted(sorted.into()))
         };
         let mut answer = Self {
             items: (0..tasks).map(|task| Item::Work(Work::Task(task))).collect(),
             waiting: Charge::new(&host),
+            file: SpillFile::new(&host),
             host,
             sorted_rows: if let Maker::Sorted(sorted) = &source { Some(sorted.row_count()) } else { None },
             source: Some(Source::Here(source)),
@@ -142,7 +144,8 @@ impl Answer {
         let (items, waiting, profile, time) =
             (VecDeque::new(), Charge::new(&host), Profile::default(), Duration::ZERO);
         let source = Some(Source::Sites(gathering.into()));
-        let mut answer = Self { host, items, waiting, source, sorted_rows: None, profile, time };
+        let file = SpillFile::new(&host);
+        let mut answer = Self { host, items, waiting, file, source, sorted_rows: None, profile, time };
         answer.compute(wave)?;
         Ok(answer)
     }
@@ -232,7 +235,7 @@ impl Answer {
     fn run_wave(&mut self, wave: Wave) -> Result<()> {
         let Some(Source::Here(source)) = &self.source else { return Ok(()) };
         let (started, workers) = (Instant::now(), cores::count().min(self.items.len()));
-        let pass = Pass::new(std::mem::take(&mut self.items), wave, &self.waiting);
+        let pass = Pass::new(std::mem::take(&mut self.items), wave, &self.waiting, &self.file);
         let work = || match source {
             Maker::Step(step) => {
                 let prepared = step.borrow_dependent();
@@ -241,14 +244,15 @@ impl Answer {
                     match work {
                         Work::Task(task) => worker.run(task, number)?,
                         Work::PutOff(rest, _) => worker.resume(rest, number)?,
+                        Work::Spilled(rows) => _ = pass.add_rows(number, self.file.read(rows)?)?,
                     }
                 }
                 worker.next().finish()
             }
             Maker::Sorted(sorted) => {
                 while let Some((number, Work::Task(task))) = pass.next_work() {
-                    self.host.interrupt().check()?;
-                    pass.add_rows(number, sorted.gather(task))?;
+                    sorted
+                        .gather(task, self.host.interrupt(), |rows| pass.add_rows(number, rows).map(drop))?;
                 }
                 Ok(())
             }
@@ -262,6 +266,7 @@ impl Answer {
                 Some(Source::Here(Maker::Step(step))) => *last = step.borrow_owner().0.profile(self.time),
                 _ => last.time = self.time,
             }
+            last.bytes_spilled += std::mem::replace(&mut self.file, SpillFile::new(&self.host)).bytes();
         }
         Ok(())
     }

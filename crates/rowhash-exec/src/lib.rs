@@ -27,6 +27,8 @@ mod spill;
 mod spool;
 mod stage;
 mod step;
+#[cfg(test)]
+mod testing;
 mod top;
 mod window;
 

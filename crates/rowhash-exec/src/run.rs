@@ -154,12 +154,6 @@ impl Run {
         Ok(())
     }
 
-    /// Runs the last step, and gives up its spool.
-    pub fn finish(mut self) -> Result<(Held, Profile)> {
-        self.advance(None)?;
-        Ok((self.spools.pop().flatten().expect("nothing frees the last spool"), self.profile))
-    }
-
     /// Whether the next step has so few rows that the caller's thread should run it. A wrong guess costs
     /// only speed.
     pub fn is_next_small(&self) -> Result<bool> {

@@ -25,7 +25,7 @@ use crate::sample::{Sampler, Urn};
 use crate::scan::Scan;
 use crate::stage::{Compute, Filter, Next, Number, Place, PutOff, Rename, Stage};
 use crate::top::TopRows;
-use crate::window::WindowRows;
+use crate::window::{ContenderRows, WindowRows};
 
 /// What the workers' copies of one operator have in common.
 enum Common<'a> {
@@ -242,7 +242,8 @@ fn stages<'a>(
     context: &Context<'a>,
 ) -> Stages<'a> {
     let (types, context) = (&*context.program.columns, *context);
-    let peak = || Peak::new(&context.meters.memory);
+    let (memory, spilled) = (&context.meters.memory, &context.meters.spilled);
+    let peak = || Peak::new(memory);
     let stage = |pair: (&'a Operator, &'a Common<'a>)| -> Box<dyn Stage<'a> + 'a> {
         match pair {
             (Operator::Filter(conditions), _) => {
@@ -251,13 +252,14 @@ fn stages<'a>(
             (Operator::Compute(columns), _) => Box::new(Compute::new(columns)),
             (Operator::Rename(columns), _) => Box::new(Rename(columns)),
             (Operator::Aggregate(aggregation), _) => Box::new(Aggregate::new(aggregation, &context)),
-            (Operator::Top(top, columns), _) => Box::new(TopRows::new(top, columns, types, peak())),
+            (Operator::Top(top, columns), _) => Box::new(TopRows::new(top, columns, types, memory, spilled)),
             (Operator::Window(window, columns), _) => {
-                Box::new(WindowRows::new(window, columns, types, peak()))
+                Box::new(WindowRows::new(window, columns, types, memory, spilled))
             }
             (Operator::Join(join), Common::RightSide(right @ RightSide::Large(large))) => {
                 Box::new(Passes::new(Joiner::new(join, right, &context), large, is_tagged))
             }
+            (Operator::Contenders(plan), _) => Box::new(ContenderRows::new(plan, types, peak())),
             (Operator::Join(join), Common::RightSide(right)) => Box::new(Joiner::new(join, right, &context)),
             (Operator::Number(numbering, columns), Common::Counter(counter)) => {
                 Box::new(Number::new(*numbering, columns, counter))

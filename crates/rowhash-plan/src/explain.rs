@@ -302,6 +302,11 @@ impl Narrator<'_> {
                 Operator::Window(window, _) => {
                     format!("We compute {}.", window.describe(&self.program.columns))
                 }
+                Operator::Contenders(it) => format!(
+                    "Rows that cannot be among the first {} of their partition by ({}) are dropped.",
+                    it.rows,
+                    self.order(&[it.key])
+                ),
                 Operator::Number(Numbering::Consecutive, _) => "The rows are numbered where they are.".into(),
                 Operator::Number(Numbering::Random, _) => "Each row is given a random number.".into(),
                 Operator::Sample(sample) => Self::sample(sample),

@@ -247,6 +247,11 @@ impl<'a> Lowering<'a> {
                 stream.available.extend(window.made());
                 stream.then(Operator::Window(window.clone(), columns))
             }
+            Work::Contenders(input, contenders) => {
+                let used = contenders.partition.iter().copied().chain([contenders.key.column]);
+                self.stream(input, &with(needed, used), &on_keys(filters, &contenders.partition))
+                    .then(Operator::Contenders(contenders.clone()))
+            }
             Work::Number(input, numbering, columns) => {
                 let mut stream = self.stream(input, needed, &[]);
                 stream.available.extend(columns);

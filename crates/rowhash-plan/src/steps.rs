@@ -20,7 +20,7 @@ pub use self::split::{Fate, Heavy, Split};
 use crate::bands::Level;
 use crate::logical::{Aggregate, Columns, JoinKind, Limit, LimitSize, SortKey};
 use crate::walk::equal_columns;
-use crate::window::Window;
+use crate::window::{Contenders, Window};
 use crate::{JoinMethod, Listing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +98,7 @@ impl Program {
                     | Operator::Aggregate(_)
                     | Operator::Top(..)
                     | Operator::Window(..)
+                    | Operator::Contenders(_)
                     | Operator::Number(..)
                     | Operator::Sample(_) => {}
                 }
@@ -242,6 +243,7 @@ pub enum Operator {
     Rename(Vec<(ColumnId, ColumnId)>),
     /// With the columns of its input that it keeps. Each partition is whole in one morsel.
     Window(Window, Vec<ColumnId>),
+    Contenders(Contenders),
     /// Gives each row a BIGINT, under all of these ids.
     Number(Numbering, Vec<ColumnId>),
     /// Comes straight after an input without conditions, whose rows can therefore be counted beforehand.
@@ -424,9 +426,12 @@ impl Operator {
             Self::Top(top, _) => top.phase != Phase::Partial,
             Self::Join(join) => join.kind == JoinKind::Full,
             Self::Window(..) => true,
-            Self::Filter(_) | Self::Compute(_) | Self::Rename(_) | Self::Number(..) | Self::Sample(_) => {
-                false
-            }
+            Self::Filter(_)
+            | Self::Contenders(_)
+            | Self::Compute(_)
+            | Self::Rename(_)
+            | Self::Number(..)
+            | Self::Sample(_) => false,
         }
     }
 }

@@ -27,6 +27,20 @@ pub struct WindowCall {
     pub peer_keys: usize,
 }
 
+/// A filter before a window, of whose partitions only the first rows are wanted. It may pass on others too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contenders {
+    pub partition: Vec<ColumnId>,
+    /// The first of the window's order.
+    pub key: SortKey,
+    /// At least 1.
+    pub rows: usize,
+    /// Whether equal rows count as one.
+    pub is_dense: bool,
+    /// Whether each partition is whole in one morsel.
+    pub is_together: bool,
+}
+
 /// Numbers and counts are BIGINT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowFunction {

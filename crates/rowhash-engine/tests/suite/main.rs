@@ -27,6 +27,7 @@ mod selects;
 mod sessions;
 mod show;
 mod skew;
+mod sorting;
 mod spilling;
 mod sqlite_suite;
 mod statistics;

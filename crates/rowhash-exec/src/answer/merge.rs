@@ -10,18 +10,18 @@ use std::sync::Arc;
 
 use rowhash_core::{ColumnId, Result, Rows, Vector, VectorBuilder};
 use rowhash_plan::Program;
-use rowhash_plan::logical::{Limit, SortKey};
+use rowhash_plan::logical::Limit;
 
 use super::gather::Parts;
 use crate::host::{Charge, Host};
 use crate::route::Site;
-use crate::sort::{Order, rows_within};
+use crate::sort::{Key, Order, partition_point, rows_within};
 use crate::spool::Chunk;
 
 pub struct Merge {
     program: Arc<Program>,
     host: Arc<dyn Host>,
-    order: Vec<SortKey>,
+    order: Vec<Key>,
     /// Each column's id, and where each sort key is among them.
     ids: Vec<ColumnId>,
     key_places: Vec<usize>,
@@ -51,20 +51,10 @@ pub fn part_columns(program: &Program) -> Vec<ColumnId> {
     ids
 }
 
-/// How many of `rows` come before the first that `holds` is false of.
-fn partition_point(rows: std::ops::Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (rows.start, rows.end);
-    while low < high {
-        let middle = low.midpoint(high);
-        if holds(middle) { low = middle + 1 } else { high = middle }
-    }
-    low - rows.start
-}
-
 impl Merge {
     pub fn new(program: Arc<Program>, sites: &[Site], host: &Arc<dyn Host>) -> Self {
         let (ids, (order, limit)) = (part_columns(&program), program.order());
-        let order = order.to_vec();
+        let order = Key::all(order, &program.columns);
         let key_places = order.iter().filter_map(|key| ids.iter().position(|&id| id == key.column)).collect();
         let runs = sites.iter().map(|&site| Run { site, columns: Vec::new(), rest: 0..0 }).collect();
         let (host, charge) = (host.clone(), Charge::new(host));
@@ -93,11 +83,8 @@ impl Merge {
     }
 
     fn compare(&self, a: &[Vector], a_row: usize, b: &[Vector], b_row: usize) -> Ordering {
-        let mut orderings = self.order.iter().zip(&self.key_places).map(|(key, &at)| {
-            let collation = self.program.columns.data_type(key.column).collation();
-            let ordering = a[at].compare_rows(a_row, &b[at], b_row, collation);
-            if key.descending { ordering.reverse() } else { ordering }
-        });
+        let keys = self.order.iter().zip(&self.key_places);
+        let mut orderings = keys.map(|(key, &at)| key.compare(&a[at], a_row, &b[at], b_row));
         orderings.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
@@ -119,9 +106,9 @@ impl Merge {
         let up_to_bound = |run: &Run| {
             partition_point(run.rest.clone(), |row| {
                 self.compare(&run.columns, row, &bound.columns, bound.rest.end - 1).is_le()
-            })
+            }) - run.rest.start
         };
-        let mut lengths = Vec::from_iter(self.runs.iter().map(up_to_bound));
+        let lengths = Vec::from_iter(self.runs.iter().map(up_to_bound));
         let mut taken = Vec::new();
         for (run, &len) in self.runs.iter_mut().zip(&lengths).filter(|(_, len)| **len > 0) {
             let rows = Rows::Range(run.rest.start as u32..(run.rest.start + len) as u32);
@@ -134,7 +121,6 @@ impl Merge {
         if taken.len() == 1 {
             return Ok(taken.pop());
         }
-        lengths.retain(|&len| len > 0);
         let types = &self.program.columns;
         let column = |(at, &id): (usize, &ColumnId)| {
             (
@@ -144,8 +130,8 @@ impl Merge {
         };
         let columns = self.ids.iter().enumerate().map(column).collect();
         let all = Chunk { len: lengths.iter().sum(), columns, ..Chunk::default() };
-        let rows = Order::new(&all, &self.order, types, self.host.interrupt()).first_rows(&lengths, None)?;
-        Ok(Some(all.take(rows).columns.into_iter().map(|(_, column)| column).collect()))
+        let rows = Order::new(&all, &self.order).sorted(self.host.interrupt())?;
+        Ok(Some(all.columns.iter().map(|(_, column)| column.take(&rows)).collect()))
     }
 
     /// How many of the next rows the limit keeps, in an answer that would have `size` without it.
@@ -162,6 +148,6 @@ impl Merge {
         let ties = |last: &Vec<Vector>| {
             partition_point(counted..len, |row| self.compare(columns, row, last, 0).is_eq())
         };
-        counted + self.last.as_ref().map_or(0, ties)
+        self.last.as_ref().map_or(counted, ties)
     }
 }

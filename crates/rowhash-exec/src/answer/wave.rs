@@ -12,6 +12,7 @@ use rowhash_core::{Batch, ColumnId, Result, Values, Vector};
 use super::Wave;
 use crate::host::Charge;
 use crate::run::Context;
+use crate::spill::{Extent, SpillFile};
 use crate::stage::{Next, Outlet, Place, PutOff, Stage};
 
 pub enum Item {
@@ -23,12 +24,15 @@ pub enum Item {
 pub enum Work {
     Task(usize),
     PutOff(PutOff, usize),
+    /// Rows of a morsel that made more than there was room for.
+    Spilled(Extent),
 }
 
 pub struct Pass<'a> {
     wave: Wave<'a>,
     bytes_max: usize,
     waiting: &'a Charge,
+    file: &'a SpillFile,
     state: Mutex<State>,
 }
 
@@ -41,9 +45,9 @@ struct State {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(items: VecDeque<Item>, wave: Wave<'a>, waiting: &'a Charge) -> Self {
+    pub fn new(items: VecDeque<Item>, wave: Wave<'a>, waiting: &'a Charge, file: &'a SpillFile) -> Self {
         let bytes_max = if let Wave::Keep(bytes) = wave { bytes } else { usize::MAX };
-        Self { wave, bytes_max, waiting, state: State { rest: items, ..State::default() }.into() }
+        Self { wave, bytes_max, waiting, file, state: State { rest: items, ..State::default() }.into() }
     }
 
     /// With the number under which to add what it makes.
@@ -74,6 +78,15 @@ impl<'a> Pass<'a> {
         }
         let bytes = columns.iter().map(own_bytes).sum();
         self.add(number, Item::Rows(columns, bytes), bytes).map(|()| bytes)
+    }
+
+    /// As [`Self::add_rows`], for work that cannot stop when enough rows wait.
+    fn add_or_spill(&self, number: usize, columns: Vec<Vector>) -> Result<usize> {
+        if self.waiting.bytes() / 2 < self.bytes_max || self.waiting.fits(0) {
+            return self.add_rows(number, columns);
+        }
+        self.add(number, Item::Work(Work::Spilled(self.file.write(&columns)?)), 0)?;
+        Ok(columns.iter().map(own_bytes).sum())
     }
 
     pub fn writer(&'a self, context: Context<'a>) -> Box<dyn Stage<'a> + 'a> {
@@ -131,7 +144,8 @@ impl<'a> Stage<'a> for Writer<'a> {
         if number != self.number {
             (self.number, self.bytes) = (number, 0);
         }
-        self.bytes += self.pass.add_rows(number, columns.into_iter().map(Rc::unwrap_or_clone).collect())?;
+        self.bytes +=
+            self.pass.add_or_spill(number, columns.into_iter().map(Rc::unwrap_or_clone).collect())?;
         Ok(())
     }
 

@@ -8,13 +8,36 @@ use std::collections::VecDeque;
 use rowhash_core::number::Number;
 use rowhash_core::vector::Pool;
 use rowhash_core::{DataType, Result, Values, Vector, simd};
+use rowhash_plan::window::WindowFunction;
 
 use super::sequence::Span;
-use super::values::{Counted, NOWHERE, pick, running};
+use super::values::{Counted, NOWHERE, end_of_frame, pick, running};
 use crate::aggregate::{checked_totals, total_overflow};
 
+/// Any function that has a frame.
+pub fn evaluate(
+    function: WindowFunction,
+    frames: &[Span],
+    values: Option<&Vector>,
+    data_type: DataType,
+) -> Result<Vector> {
+    Ok(match (function, values) {
+        (WindowFunction::Count(_), _) => count(frames, values),
+        (WindowFunction::Sum(_), Some(values)) => sum(frames, values, data_type)?,
+        (WindowFunction::Min(_), Some(values)) => extreme(frames, values, data_type, false),
+        (WindowFunction::Max(_), Some(values)) => extreme(frames, values, data_type, true),
+        (WindowFunction::First { ignore_nulls, .. }, Some(values)) => {
+            end_of_frame(frames, values, ignore_nulls, false)
+        }
+        (WindowFunction::Last { ignore_nulls, .. }, Some(values)) => {
+            end_of_frame(frames, values, ignore_nulls, true)
+        }
+        _ => unreachable!("it has a frame, and its argument"),
+    })
+}
+
 /// With no `values`, counts rows.
-pub fn count(frames: &[Span], values: Option<&Vector>) -> Vector {
+fn count(frames: &[Span], values: Option<&Vector>) -> Vector {
     Vector::ints(match values.map(|values| Counted::new(values, true)) {
         Some(counted) => {
             simd::map(frames, |(start, end)| (counted.before(end) - counted.before(start)).into())
@@ -24,7 +47,11 @@ pub fn count(frames: &[Span], values: Option<&Vector>) -> Vector {
 }
 
 pub fn sum(frames: &[Span], values: &Vector, data_type: DataType) -> Result<Vector> {
-    let overflow = || total_overflow(data_type);
+    checked_totals(unchecked_sum(frames, values).ok_or_else(|| total_overflow(data_type))?, data_type)
+}
+
+/// `None` if a sum overflows even the widest type.
+pub fn unchecked_sum(frames: &[Span], values: &Vector) -> Option<Vector> {
     let nulls = values.nulls.as_deref();
     let sums = match &values.values {
         Values::Int(ints, bounds) if bounds.magnitude().saturating_mul(ints.len() as u64) < 1 << 63 => {
@@ -36,7 +63,7 @@ pub fn sum(frames: &[Span], values: &Vector, data_type: DataType) -> Result<Vect
         Values::Wide(wides) => {
             let terms: Vec<_> = zero_for_null(wides, nulls).map(Some).collect();
             let sums = by_addition(frames, &terms, Some(0), |a, b| a?.checked_add(b?));
-            Vector::exact(sums.into_iter().collect::<Option<_>>().ok_or_else(overflow)?)
+            Vector::exact(sums.into_iter().collect::<Option<_>>()?)
         }
         Values::Float(floats) => {
             let terms: Vec<_> = zero_for_null(floats, nulls).collect();
@@ -49,7 +76,7 @@ pub fn sum(frames: &[Span], values: &Vector, data_type: DataType) -> Result<Vect
             let terms: Vec<_> = numbers.iter().enumerate().map(term).collect();
             let mut pool = Pool::default();
             for sum in by_addition(frames, &terms, Some(Number::ZERO), |a, b| a?.checked_add(b?)) {
-                let sum = sum.ok_or_else(overflow)?;
+                let sum = sum?;
                 pool.push_with(|bytes| sum.encode(bytes));
             }
             Values::Text(pool.into()).into()
@@ -58,7 +85,7 @@ pub fn sum(frames: &[Span], values: &Vector, data_type: DataType) -> Result<Vect
     };
     let counted = Counted::new(values, true);
     let empty = simd::map(frames, |(start, end)| counted.before(start) == counted.before(end));
-    Ok(checked_totals(sums, data_type)?.with_nulls(empty.contains(&true).then_some(empty)))
+    Some(sums.with_nulls(empty.contains(&true).then_some(empty)))
 }
 
 fn zero_for_null<T: Copy + Default>(values: &[T], nulls: Option<&[bool]>) -> impl Iterator<Item = T> {
@@ -101,7 +128,7 @@ fn by_addition<T: Copy>(frames: &[Span], terms: &[T], zero: T, add: impl Fn(T, T
     frames.iter().map(total).collect()
 }
 
-pub fn extreme(frames: &[Span], values: &Vector, data_type: DataType, greatest: bool) -> Vector {
+fn extreme(frames: &[Span], values: &Vector, data_type: DataType, greatest: bool) -> Vector {
     let places = match &values.values {
         Values::Int(ints, _) => best_places(frames, values, greatest, |a, b| ints[a].cmp(&ints[b])),
         // Bytes settle ties, so that the spelling shown does not depend on the order of arrival.

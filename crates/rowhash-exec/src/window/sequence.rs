@@ -1,121 +1,111 @@
-//! A morsel's rows in window order: where partitions and runs of peers begin, and what follows from
-//! that alone.
+//! Whole partitions in window order: where they and their runs of peers begin, and the functions over them.
 //!
 //! A "place" counts rows in this order, across all the partitions.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use rowhash_core::{Bounds, Interrupt, Result, Rows, Values, Vector, simd};
-use rowhash_plan::logical::Columns;
-use rowhash_plan::window::{Frame, FrameEnd, Window};
+use rowhash_core::{Result, Vector, simd};
+use rowhash_plan::window::{Frame, FrameEnd, WindowCall, WindowFunction};
 
-use crate::sort::{Order, group_by_number};
-use crate::spool::Chunk;
+use super::shape::Shape;
+use super::{frames, selection, values};
+use crate::sort::partition_point;
 
 /// The places that one row sees: from the first up to, but without, the second. Invariant: from one
 /// place to the next, neither end moves back.
 pub type Span = (u32, u32);
 
-pub struct Sequence<'a> {
-    /// The row of the chunk at each place.
-    rows: Rows,
-    /// Where each partition starts, and then the number of rows.
-    starts: Vec<u32>,
-    order: Order<'a>,
-    /// For each number of keys, the same for the runs of rows that agree in them.
-    peer_starts: Vec<OnceLock<Vec<u32>>>,
+pub struct Sequence {
+    /// For each level, where its groups start, and then the number of rows.
+    starts: Vec<Vec<u32>>,
+    len: usize,
 }
 
-impl<'a> Sequence<'a> {
-    /// `numbers` gives each row's partition, of which there are `count`.
-    pub fn new(
-        chunk: &'a Chunk,
-        window: &Window,
-        types: &Columns,
-        numbers: &[u32],
-        count: usize,
-        interrupt: &'a Interrupt,
-    ) -> Result<Self> {
-        let len = chunk.len as u32;
-        let (mut rows, mut starts) =
-            if count > 1 { group_by_number(numbers, count) } else { ((0..len).collect(), vec![0, len]) };
-        let order = Order::new(chunk, &window.order, types, interrupt);
-        if !window.order.is_empty() && count < chunk.len {
-            order.sort_runs(&mut rows, &starts)?;
-        }
-        if let Some(reset) = window.reset.map(|id| chunk.column(id)) {
-            let Values::Bool(holds) = &reset.values else { unreachable!("RESET WHEN is a condition") };
-            starts =
-                split(&starts, simd::map(&rows, |row| holds[row as usize] && !reset.is_null(row as usize)));
-        }
-        Ok(Self {
-            rows: Rows::List(rows),
-            starts,
-            order,
-            peer_starts: vec![OnceLock::new(); window.order.len() + 1],
+impl Sequence {
+    /// From each level's [edges](Shape::edges).
+    pub fn new(edges: Vec<Vec<bool>>) -> Self {
+        let len = edges[0].len();
+        let starts = |mut edges: Vec<bool>| {
+            edges[0] = true;
+            let mut starts = simd::positions(&edges);
+            starts.push(len as u32);
+            starts
+        };
+        Self { starts: edges.into_iter().map(starts).collect(), len }
+    }
+
+    pub fn of_one_partition(len: usize) -> Self {
+        Self { starts: vec![vec![0, len as u32]], len }
+    }
+
+    /// One call's column, from its arguments by place.
+    pub fn evaluate(
+        &self,
+        shape: &Shape,
+        call: &WindowCall,
+        arguments: &[impl AsRef<Vector>],
+    ) -> Result<Vector> {
+        let (arguments, level) = (Vec::from_iter(arguments.iter().map(AsRef::as_ref)), shape.level(call));
+        Ok(match call.function {
+            WindowFunction::RowNumber => {
+                Vector::ints(self.by_partition(|partition, all| all.extend(1..partition.len() as i64 + 1)))
+            }
+            WindowFunction::Rank => Vector::ints(self.ranks(level, false)),
+            WindowFunction::DenseRank => Vector::ints(self.ranks(level, true)),
+            WindowFunction::Ntile(tiles) => Vector::ints(self.by_partition(|partition, all| {
+                add_tiles(partition.len() as i64, tiles, 0..partition.len() as i64, all);
+            })),
+            WindowFunction::Shift { rows, ignore_nulls } => {
+                values::shift(self, &arguments, rows, ignore_nulls)
+            }
+            WindowFunction::List => values::list(self, arguments[0], arguments[1])?,
+            WindowFunction::Percentile(fraction, which) => match shape.selects_by {
+                Some(key) => selection::percentile(self, arguments[0], fraction, which, key.descending),
+                None => values::percentile(self, arguments[0], fraction, which),
+            },
+            function => {
+                let spans = self.frames(function.frame().expect("the others have frames"), level);
+                frames::evaluate(
+                    function,
+                    &spans,
+                    arguments.first().copied(),
+                    shape.types.data_type(call.output),
+                )?
+            }
         })
-    }
-
-    pub fn into_rows(self) -> Vec<u32> {
-        let Rows::List(rows) = self.rows else { unreachable!("it was made as a list") };
-        rows
-    }
-
-    /// A column of the chunk, by place.
-    pub fn arrange(&self, column: &Vector) -> Vector {
-        column.take(&self.rows)
     }
 
     /// Something for each place, which `fill` appends one partition at a time.
     pub fn by_partition<T>(&self, mut fill: impl FnMut(Range<u32>, &mut Vec<T>)) -> Vec<T> {
-        let mut all = Vec::with_capacity(self.rows.len());
-        self.starts.windows(2).for_each(|ends| fill(ends[0]..ends[1], &mut all));
+        let mut all = Vec::with_capacity(self.len);
+        self.starts[0].windows(2).for_each(|ends| fill(ends[0]..ends[1], &mut all));
         all
     }
 
-    /// As [`Self::by_partition`], for each run of peers. `fill` also gets the start of its partition.
-    fn by_peers<T>(&self, keys: usize, mut fill: impl FnMut(u32, Range<u32>, &mut Vec<T>)) -> Vec<T> {
-        let starts =
-            self.peer_starts[keys].get_or_init(|| split(&self.starts, self.order.changes(&self.rows, keys)));
-        let mut runs = starts.windows(2).peekable();
+    /// For each place, the number of its group at a level, from 0. Runs of peers are often short, and this has no
+    /// loop whose end would be hard to foresee.
+    fn groups(&self, level: usize) -> Vec<u32> {
+        let (mut groups, starts, mut group) = (vec![0; self.len], &self.starts[level], 0);
+        starts[1..starts.len() - 1].iter().for_each(|&start| groups[start as usize] = 1);
+        for slot in &mut groups {
+            group += *slot;
+            *slot = group;
+        }
+        groups
+    }
+
+    pub fn ranks(&self, level: usize, dense: bool) -> Vec<i64> {
+        let groups = self.groups(level);
+        let numbers = if dense { groups } else { simd::gather(&self.starts[level], &groups) };
         self.by_partition(|partition, all| {
-            while let Some(ends) = runs.next_if(|ends| ends[0] < partition.end) {
-                fill(partition.start, ends[0]..ends[1], all);
-            }
+            let numbers = &numbers[partition.start as usize..partition.end as usize];
+            let first = numbers[0];
+            all.extend(numbers.iter().map(|number| i64::from(number - first) + 1));
         })
     }
 
-    /// Counts of rows, as a vector.
-    fn numbers(&self, numbers: Vec<i64>) -> Vector {
-        let longest = self.starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
-        Values::Int(numbers, Bounds { min: 1, max: longest.into() }).into()
-    }
-
-    pub fn row_numbers(&self) -> Vector {
-        self.numbers(self.by_partition(|partition, all| all.extend(1..partition.len() as i64 + 1)))
-    }
-
-    pub fn ranks(&self, keys: usize, dense: bool) -> Vector {
-        let mut rank = 0;
-        self.numbers(self.by_peers(keys, |start, peers, all| {
-            rank = if dense && peers.start > start { rank + 1 } else { i64::from(peers.start - start) + 1 };
-            all.extend(peers.map(|_| rank));
-        }))
-    }
-
-    pub fn tiles(&self, tiles: u32) -> Vector {
-        self.numbers(self.by_partition(|partition, all| {
-            let len = partition.len() as u32;
-            for tile in 1..=tiles.min(len) {
-                let size = len / tiles + u32::from(tile <= len % tiles);
-                all.extend((0..size).map(|_| i64::from(tile)));
-            }
-        }))
-    }
-
     /// What each place sees.
-    pub fn frames(&self, frame: Frame, keys: usize) -> Vec<Span> {
+    pub fn frames(&self, frame: Frame, level: usize) -> Vec<Span> {
         let has_peers = frame.start == FrameEnd::Peers || frame.end == FrameEnd::Peers;
         let mut spans = self.by_partition(|partition, all| {
             let (first, end) = (i64::from(partition.start), i64::from(partition.end));
@@ -126,20 +116,24 @@ impl<'a> Sequence<'a> {
             all.extend((first..end).map(|place| (clamp(place + from), clamp(place + to))));
         });
         if has_peers {
-            let peers = self
-                .by_peers(keys, |_, peers, all| all.extend(peers.clone().map(|_| (peers.start, peers.end))));
-            for (span, peers) in spans.iter_mut().zip(peers) {
-                span.0 = if frame.start == FrameEnd::Peers { peers.0 } else { span.0 };
-                span.1 = if frame.end == FrameEnd::Peers { peers.1 } else { span.1 };
+            let starts = &self.starts[level];
+            for (span, group) in spans.iter_mut().zip(self.groups(level)) {
+                span.0 = if frame.start == FrameEnd::Peers { starts[group as usize] } else { span.0 };
+                span.1 = if frame.end == FrameEnd::Peers { starts[group as usize + 1] } else { span.1 };
             }
         }
         spans
     }
 }
 
-/// `starts`, with the places for which `also` is true.
-fn split(starts: &[u32], mut also: Vec<bool>) -> Vec<u32> {
-    also.push(true);
-    starts.iter().for_each(|&start| also[start as usize] = true);
-    simd::positions(&also)
+/// Appends the tile of some `places` of a partition of `len` rows.
+pub fn add_tiles(len: i64, tiles: u32, mut places: Range<i64>, all: &mut Vec<i64>) {
+    let (size, longer) = (len / i64::from(tiles), len % i64::from(tiles));
+    let end_of = |tile: i64| tile * size + tile.min(longer);
+    let mut tile = partition_point(1..tiles as usize, |tile| end_of(tile as i64) <= places.start) as i64;
+    while !places.is_empty() {
+        let end = end_of(tile).min(places.end);
+        all.extend((places.start..end).map(|_| tile));
+        (places.start, tile) = (end, tile + 1);
+    }
 }

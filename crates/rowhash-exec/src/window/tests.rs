@@ -1,58 +1,19 @@
 //! The operator against a naive model, on random windows over random rows.
 
 use std::cmp::Ordering;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use rowhash_core::vector::Pool;
-use rowhash_core::{AmpId, Collation, DataType, HashRange, Interrupt, Value, Values, VectorBuilder};
+use rowhash_core::{Code, DataType, Value};
 use rowhash_plan::logical::SortKey;
-use rowhash_plan::window::{Fraction, Frame, FrameEnd, Pick};
+use rowhash_plan::window::{Contenders, Fraction, Frame, FrameEnd, Pick, WindowFunction};
 
 use super::*;
-use crate::host::{Charge, Host};
-use crate::stage::Place;
-
-const TEXT: DataType = DataType::var_char(30);
-const WIDE: DataType = DataType::Decimal { precision: 38, scale: 0 };
-/// The first column counts the rows, and the last is the condition of RESET WHEN.
-const TYPES: [DataType; 8] = [
-    DataType::BigInt,
-    DataType::Integer,
-    DataType::BigInt,
-    WIDE,
-    DataType::Float,
-    TEXT,
-    TEXT,
-    DataType::Boolean,
-];
-
-type Row = Vec<Value>;
-
-fn random_row(random: &mut Rng, number: usize, spread: i64) -> Row {
-    let mut row = vec![Value::Exact(number as i128)];
-    for column in 1..TYPES.len() {
-        let n = i128::from(random.i64(-spread..=spread));
-        let spelling = ["key", "KEY", "Key"][random.usize(..3)];
-        row.push(match column {
-            _ if random.u8(..6) == 0 => Value::Null,
-            1 => Value::Exact(n),
-            2 => Value::Exact(n << 53),
-            3 => Value::Exact((n << 100) + random.i128(0..2)),
-            // Quarters add up exactly in any order.
-            4 => Value::Float(n as f64 / 4.0),
-            5 => Value::Text(format!("{spelling}{n}{}", if random.bool() { " " } else { "" }).into_bytes()),
-            6 => Value::Text(format!("a long common {spelling} {n}").into_bytes()),
-            _ => Value::Bool(random.u8(..9) == 0),
-        });
-    }
-    row
-}
+use crate::testing::*;
 
 fn random_frame(random: &mut Rng) -> Frame {
-    let end = |random: &mut Rng| match random.u8(..5) {
+    let end = |random: &mut Rng| match random.u8(..6) {
         0 => FrameEnd::Unbounded,
+        2 => FrameEnd::Rows(random.i64(-3500..3500)),
         1 => FrameEnd::Rows(random.i64(-300..300)),
         _ => FrameEnd::Rows(random.i64(-4..5)),
     };
@@ -66,11 +27,15 @@ fn random_frame(random: &mut Rng) -> Frame {
     }
 }
 
+fn random_percentile(random: &mut Rng) -> WindowFunction {
+    let fraction = Fraction(Fraction::ONE / 20 * random.u64(0..=20));
+    WindowFunction::Percentile(fraction, [Pick::Below, Pick::Above, Pick::Reaching][random.usize(..3)])
+}
+
 fn random_call(random: &mut Rng, types: &mut Columns, keys: usize) -> WindowCall {
     use WindowFunction::*;
     let (frame, ignore_nulls, column) = (random_frame(random), random.bool(), random.u32(1..7));
     let (own, summed) = (TYPES[column as usize], random.u32(1..5));
-    let fraction = Fraction(Fraction::ONE / 20 * random.u64(0..=20));
     let (function, arguments, data_type) = match random.u8(..14) {
         0 => (RowNumber, vec![], DataType::BigInt),
         1 => (Rank, vec![], DataType::BigInt),
@@ -84,30 +49,10 @@ fn random_call(random: &mut Rng, types: &mut Columns, keys: usize) -> WindowCall
         10 => (Last { frame, ignore_nulls }, vec![column], own),
         11 => (Shift { rows: random.i64(-3..4), ignore_nulls }, vec![column], own),
         12 => (Shift { rows: random.i64(-3..4), ignore_nulls }, vec![5, 6], TEXT),
-        _ => (
-            Percentile(fraction, [Pick::Below, Pick::Above, Pick::Reaching][random.usize(..3)]),
-            vec![column],
-            own,
-        ),
+        _ => (random_percentile(random), vec![column], own),
     };
     let arguments = arguments.into_iter().map(ColumnId).collect();
     WindowCall { output: types.add("call", data_type), function, arguments, peer_keys: random.usize(..=keys) }
-}
-
-fn compare(a: &Value, b: &Value) -> Ordering {
-    match (a, b) {
-        (Value::Exact(a), Value::Exact(b)) => a.cmp(b),
-        (Value::Float(a), Value::Float(b)) => a.total_cmp(b),
-        (Value::Text(a), Value::Text(b)) => Collation::CaseBlind.compare(a, b),
-        _ => (*a != Value::Null).cmp(&(*b != Value::Null)),
-    }
-}
-
-fn compare_by(keys: &[SortKey], a: &Row, b: &Row) -> Ordering {
-    keys.iter().fold(Ordering::Equal, |so_far, &SortKey { column: ColumnId(at), descending }| {
-        let ordering = compare(&a[at as usize], &b[at as usize]);
-        so_far.then(if descending { ordering.reverse() } else { ordering })
-    })
 }
 
 /// What `call` gives for row `at` of a sorted partition, straight from its definition.
@@ -177,78 +122,57 @@ fn expected(window: &Window, call: &WindowCall, rows: &[Row], at: usize) -> Valu
     value.unwrap_or(Value::Null)
 }
 
-struct Collect<'a>(&'a [ColumnId], &'a Mutex<Vec<Row>>);
-
-impl<'a> Stage<'a> for Collect<'a> {
-    fn push(&mut self, mut batch: Batch<'a>, _: &mut Next<'_, 'a>) -> Result<()> {
-        let columns = batch.columns(self.0)?;
-        let row = |row| columns.iter().map(|column| column.value(row)).collect();
-        self.1.lock().unwrap().extend((0..batch.len()).map(row));
-        Ok(())
+/// For each row, its number and the value of each call.
+fn run(
+    window: &Window,
+    filter: Option<&Contenders>,
+    types: &Columns,
+    rows: &Chunk,
+    bench: &Bench,
+) -> Result<Vec<Row>> {
+    let outputs = [vec![ColumnId(0)], window.made()].concat();
+    let mut stages: Vec<Box<dyn Stage>> = Vec::new();
+    if let Some(filter) = filter {
+        stages.push(Box::new(ContenderRows::new(filter, types, Peak::new(&bench.memory))));
     }
-}
-
-#[derive(Default)]
-struct Limited {
-    interrupt: Interrupt,
-    bytes: AtomicUsize,
-    bytes_max: usize,
-}
-
-impl Host for Limited {
-    fn interrupt(&self) -> &Interrupt {
-        &self.interrupt
-    }
-
-    fn hold(&self, bytes: usize) -> Result<()> {
-        let is_full = self.bytes.fetch_add(bytes, Relaxed) + bytes > self.bytes_max;
-        if is_full { Err(Error::new(Code::OutOfSpool, "full")) } else { Ok(()) }
-    }
-
-    fn release(&self, bytes: usize) {
-        self.bytes.fetch_sub(bytes, Relaxed);
-    }
-
-    fn on_workers(&self, work: &mut (dyn FnMut() -> Result<()> + Send)) -> Result<()> {
-        work()
-    }
-}
-
-/// For each of `rows`, its number and the value of each call.
-fn run(window: &Window, types: &Columns, rows: &[Row], bytes_max: usize) -> Result<Vec<Row>> {
-    let (outputs, collected) = ([vec![ColumnId(0)], window.made()].concat(), Mutex::new(Vec::new()));
-    let host: Arc<dyn Host> = Arc::new(Limited { bytes_max, ..Limited::default() });
-    let memory = Charge::new(&host);
-    let mut stages: Vec<Box<dyn Stage>> = vec![
-        Box::new(WindowRows::new(window, &outputs[..1], types, Peak::new(&memory))),
-        Box::new(Collect(&outputs, &collected)),
-    ];
-    let place = Place { number: 0, feed: 0, amp: AmpId(0), hashes: HashRange::ALL };
-    let mut next = Next { stages: &mut stages, place, interrupt: host.interrupt() };
+    stages.push(Box::new(WindowRows::new(window, &outputs[..1], types, &bench.memory, &bench.spilled)));
     // An earlier morsel must leave nothing behind.
-    for morsel in [&rows[..rows.len().min(5)], &[], rows] {
-        collected.lock().unwrap().clear();
-        let mut columns = Vec::new();
-        for (at, data_type) in TYPES.iter().enumerate() {
-            let mut vector =
-                VectorBuilder::from_values(data_type.layout(), morsel.iter().map(|row| &row[at]));
-            if let (Values::Text(texts), 0) = (&mut vector.values, rows.len() % 2) {
-                texts.pool = Pool::from_iter(texts.pool.iter()).into_dictionary().into();
-            }
-            columns.push((ColumnId(at as u32), vector));
-        }
-        next.push_columns(&columns, morsel.len())?;
-        next.end_morsel()?;
-    }
-    let mut results = std::mem::take(&mut *collected.lock().unwrap());
+    let earlier = rows.take((0..rows.len.min(5) as u32).collect());
+    let mut results = bench.run(stages, &outputs, &[&earlier, &rows.take(Vec::new()), rows])?;
     results.sort_by(|a, b| compare(&a[0], &b[0]));
     Ok(results)
 }
 
-fn input_types() -> Columns {
-    let mut types = Columns::default();
-    TYPES.iter().for_each(|&data_type| _ = types.add("input", data_type));
-    types
+fn ample() -> Bench {
+    Bench::new(usize::MAX, None)
+}
+
+fn random_rows(random: &mut Rng, len: usize) -> Vec<Row> {
+    let spread = if random.bool() { 1 } else { random.i64(2..500) };
+    (0..len).map(|number| random_row(random, number, spread)).collect()
+}
+
+fn random_window(
+    random: &mut Rng,
+    types: &mut Columns,
+    partition: &[SortKey],
+    order: Vec<SortKey>,
+) -> Window {
+    let mut window = Window {
+        partition: partition.iter().map(|key| key.column).collect(),
+        reset: (random.u8(..4) == 0).then_some(ColumnId(7)),
+        calls: (0..8).map(|_| random_call(random, types, order.len())).collect(),
+        order,
+    };
+    // Percentiles alone need no sort.
+    if let (&[SortKey { column, .. }], true) = (&window.order[..], random.bool()) {
+        for call in &mut window.calls {
+            let function = random_percentile(random);
+            let output = types.add("percentile", TYPES[column.0 as usize]);
+            *call = WindowCall { output, function, arguments: vec![column], peer_keys: 1 };
+        }
+    }
+    window
 }
 
 #[test]
@@ -260,22 +184,11 @@ fn every_function_gives_what_its_definition_says() {
             1..20 => (random.usize(2 * BATCH_ROWS..3 * BATCH_ROWS), 1),
             _ => (random.usize(1..80), 2),
         };
-        let spread = if random.bool() { 1 } else { random.i64(2..500) };
-        let mut rows: Vec<Row> = (0..len).map(|number| random_row(&mut random, number, spread)).collect();
-        let mut keys = |counts| -> Vec<SortKey> {
-            let count = random.usize(counts);
-            (0..count)
-                .map(|_| SortKey { column: ColumnId(random.u32(1..7)), descending: random.bool() })
-                .collect()
-        };
-        let (partition, order) = (keys(0..=keys_max), keys(usize::from(seed == 0)..=3));
-        let window = Window {
-            partition: partition.iter().map(|key| key.column).collect(),
-            reset: (random.u8(..4) == 0).then_some(ColumnId(7)),
-            calls: (0..8).map(|_| random_call(&mut random, &mut types, order.len())).collect(),
-            order,
-        };
-        let results = run(&window, &types, &rows, usize::MAX).unwrap();
+        let mut rows = random_rows(&mut random, len);
+        let partition = random_keys(&mut random, 0..=keys_max);
+        let order = random_keys(&mut random, usize::from(seed == 0)..=3);
+        let window = random_window(&mut random, &mut types, &partition, order);
+        let results = run(&window, None, &types, &chunk(&rows), &ample()).unwrap();
         assert_eq!(results.len(), len, "seed {seed}");
 
         rows.sort_by(|a, b| compare_by(&partition, a, b).then_with(|| compare_by(&window.order, a, b)));
@@ -299,10 +212,93 @@ fn every_function_gives_what_its_definition_says() {
 }
 
 #[test]
+fn pages_give_what_one_pass_does() {
+    let mut random = Rng::with_seed(0);
+    let chunks = Vec::from_iter((3000..3008).map(|len| chunk(&random_rows(&mut random, len))));
+    for seed in 0..100 {
+        on_threads(seed, || {
+            let (mut random, mut types) = (Rng::with_seed(seed), input_types());
+            let rows = &chunks[random.usize(..chunks.len())];
+            let (partition, order) = (random_keys(&mut random, 0..=1), random_keys(&mut random, 0..=3));
+            let mut window = random_window(&mut random, &mut types, &partition, order);
+            if seed % 4 == 0 {
+                let (output, arguments) = (types.add("list", TEXT), vec![ColumnId(5); 2]);
+                window.calls.push(WindowCall {
+                    output,
+                    function: WindowFunction::List,
+                    arguments,
+                    peer_keys: 0,
+                });
+            }
+            let bench = Bench::new(usize::MAX, Some([0, 400_000, usize::MAX][seed as usize % 3]));
+            let paged = run(&window, None, &types, rows, &bench).unwrap();
+            let expected = run(&window, None, &types, rows, &ample()).unwrap();
+            assert_eq!(paged.len(), expected.len(), "seed {seed}");
+            paged.iter().zip(&expected).for_each(|(a, b)| assert_eq!(a, b, "seed {seed}, {window:?}"));
+            assert!(bench.has_spilled() || seed % 3 > 0, "seed {seed}");
+        });
+    }
+}
+
+#[test]
+fn a_long_partition_needs_little_memory_and_its_percentiles_no_sort() {
+    let (mut random, mut types) = (Rng::with_seed(1), input_types());
+    // Most values crowd one cell of the first histogram, and many are equal.
+    let value = |row: usize| [random.i64(..), 7, random.i64(-30_000..0), random.i64(0..30_000)][row % 4];
+    let mut values = Vec::from_iter((0..100_001).map(value));
+    let columns = [(0..values.len() as i64).collect(), values.clone()].map(Vector::ints);
+    let rows = Chunk {
+        len: values.len(),
+        columns: [0, 2].map(ColumnId).into_iter().zip(columns).collect(),
+        ..Chunk::default()
+    };
+    let twentieths = [0, 1, 5, 10, 15, 20];
+    let call = |twentieths: u64| WindowCall {
+        output: types.add("percentile", DataType::BigInt),
+        function: WindowFunction::Percentile(Fraction(Fraction::ONE / 20 * twentieths), Pick::Below),
+        arguments: vec![ColumnId(2)],
+        peer_keys: 1,
+    };
+    let order = vec![SortKey { column: ColumnId(2), descending: false }];
+    let window = Window { partition: Vec::new(), order, reset: None, calls: twentieths.map(call).into() };
+    let results = run(&window, None, &types, &rows, &Bench::new(1 << 20, Some(0))).unwrap();
+    values.sort_unstable();
+    let expected = twentieths.map(|it| Value::Exact(values[5000 * it as usize].into()));
+    assert!(results.len() == values.len() && results.iter().all(|row| row[1..] == expected));
+}
+
+#[test]
+fn dropping_rows_early_keeps_the_first_of_each_partition() {
+    let mut dropped = 0;
+    for seed in 0..40 {
+        let (mut random, mut types) = (Rng::with_seed(seed), input_types());
+        let rows = chunk(&random_rows(&mut random, 2500));
+        let partition = Vec::from_iter(random_keys(&mut random, 0..=1).iter().map(|key| key.column));
+        let order = random_keys(&mut random, 1..=2);
+        let mut window = Window::row_number(partition.clone(), order, types.add("rank", DataType::BigInt));
+        let function =
+            [WindowFunction::RowNumber, WindowFunction::Rank, WindowFunction::DenseRank][seed as usize % 3];
+        (window.calls[0].function, window.calls[0].peer_keys) = (function, window.order.len());
+        let (wanted, is_dense) = (random.usize(1..5), function == WindowFunction::DenseRank);
+        let filter =
+            Contenders { partition, key: window.order[0], rows: wanted, is_dense, is_together: true };
+        let [mut all, mut filtered] =
+            [None, Some(&filter)].map(|it| run(&window, it, &types, &rows, &ample()).unwrap());
+        dropped += all.len() - filtered.len();
+        let qualifies = |row: &Row| compare(&row[1], &Value::Exact(wanted as i128)).is_le();
+        all.retain(qualifies);
+        filtered.retain(qualifies);
+        assert_eq!(filtered, all, "seed {seed}");
+    }
+    assert!(dropped > 40 * 1000);
+}
+
+#[test]
 fn held_rows_count_against_the_spool_limit() {
     let (mut random, mut types) = (Rng::with_seed(1), input_types());
-    let rows: Vec<Row> = (0..5000).map(|number| random_row(&mut random, number, 9)).collect();
+    let rows = chunk(&random_rows(&mut random, 5000));
     let window = Window::row_number(vec![ColumnId(1)], Vec::new(), types.add("number", DataType::BigInt));
-    assert_eq!(run(&window, &types, &rows, 5000 * 8).unwrap_err().code(), Code::OutOfSpool);
-    assert_eq!(run(&window, &types, &rows, 5000 * 100).unwrap().len(), 5000);
+    let within = |bytes_max| run(&window, None, &types, &rows, &Bench::new(bytes_max, None));
+    assert_eq!(within(5000 * 8).unwrap_err().code(), Code::OutOfSpool);
+    assert_eq!(within(5000 * 100).unwrap().len(), 5000);
 }

@@ -5,6 +5,7 @@ use rowhash_core::{Code, DataType, Error, Result, Rows, Values, Vector, VectorBu
 use rowhash_plan::window::{Fraction, Pick};
 
 use super::sequence::{Sequence, Span};
+use crate::sort::chunks::layout;
 
 /// The place of a value that does not exist.
 pub const NOWHERE: u32 = u32::MAX;
@@ -30,6 +31,13 @@ impl Counted {
     #[inline]
     pub fn before(&self, place: u32) -> u32 {
         if self.before.is_empty() { place } else { self.before[place as usize] }
+    }
+
+    /// The number of the value that is so many `rows` on from a place.
+    #[inline]
+    pub fn shifted(&self, place: u32, rows: i64) -> i64 {
+        // The row itself may not count, so each direction starts from its own side of it.
+        rows + if rows > 0 { i64::from(self.before(place + 1)) - 1 } else { self.before(place).into() }
     }
 
     #[inline]
@@ -68,54 +76,47 @@ pub fn end_of_frame(frames: &[Span], values: &Vector, ignore_nulls: bool, last: 
     pick(values, &places)
 }
 
+/// As [`pick`], with each row's own default, if it has one, for [`NOWHERE`].
+pub fn pick_or(values: &Vector, mut places: Vec<u32>, defaults: Option<&Vector>) -> Vector {
+    let Some(defaults) = defaults else { return pick(values, &places) };
+    let missing = places.iter_mut().zip(values.len() as u32..).filter(|(place, _)| **place == NOWHERE);
+    missing.for_each(|(place, default)| *place = default);
+    pick(&VectorBuilder::concat(layout(values), [values, defaults].into_iter()), &places)
+}
+
 /// `arguments` are the values, and perhaps the defaults.
-pub fn shift(
-    sequence: &Sequence,
-    arguments: &[Vector],
-    data_type: DataType,
-    rows: i64,
-    ignore_nulls: bool,
-) -> Vector {
-    let (values, has_defaults) = (&arguments[0], arguments.len() > 1);
-    let (counted, len) = (Counted::new(values, ignore_nulls && rows != 0), values.len() as u32);
+pub fn shift(sequence: &Sequence, arguments: &[&Vector], rows: i64, ignore_nulls: bool) -> Vector {
+    let counted = Counted::new(arguments[0], ignore_nulls && rows != 0);
     let places = sequence.by_partition(|partition, all| {
         let numbers = i64::from(counted.before(partition.start))..i64::from(counted.before(partition.end));
-        all.extend(partition.map(|place| {
-            // The row itself may not count, so each direction starts from its own side of it.
-            let from = if rows > 0 {
-                i64::from(counted.before(place + 1)) - 1
-            } else {
-                counted.before(place).into()
-            };
-            match from + rows {
-                number if numbers.contains(&number) => counted.place(number as u32),
-                _ if has_defaults => len + place,
-                _ => NOWHERE,
-            }
+        all.extend(partition.map(|place| match counted.shifted(place, rows) {
+            number if numbers.contains(&number) => counted.place(number as u32),
+            _ => NOWHERE,
         }));
     });
-    if has_defaults {
-        pick(&VectorBuilder::concat(data_type.layout(), arguments.iter()), &places)
-    } else {
-        pick(values, &places)
-    }
+    pick_or(arguments[0], places, arguments.get(1).copied())
+}
+
+/// Which of `count` sorted values a percentile is, from 0.
+pub fn percentile_number(count: u64, fraction: Fraction, which: Pick) -> Option<u64> {
+    let (last, fraction, one): (_, _, u128) =
+        (u128::from(count.checked_sub(1)?), u128::from(fraction.0), Fraction::ONE.into());
+    Some(match which {
+        Pick::Below => fraction * last / one,
+        Pick::Above => (fraction * last).div_ceil(one),
+        Pick::Reaching => (fraction * (last + 1)).div_ceil(one).saturating_sub(1),
+    } as u64)
 }
 
 pub fn percentile(sequence: &Sequence, values: &Vector, fraction: Fraction, which: Pick) -> Vector {
-    let (counted, fraction, one) =
-        (Counted::new(values, true), u128::from(fraction.0), u128::from(Fraction::ONE));
+    let counted = Counted::new(values, true);
     let places = sequence.by_partition(|partition, all| {
         let first = counted.before(partition.start);
-        let count = u128::from(counted.before(partition.end) - first);
-        let place = count.checked_sub(1).map_or(NOWHERE, |last| {
-            let number = match which {
-                Pick::Below => fraction * last / one,
-                Pick::Above => (fraction * last).div_ceil(one),
-                Pick::Reaching => (fraction * count).div_ceil(one).saturating_sub(1),
-            };
-            counted.place(first + number as u32)
-        });
-        all.extend(partition.map(|_| place));
+        let number = percentile_number((counted.before(partition.end) - first).into(), fraction, which);
+        all.resize(
+            partition.end as usize,
+            number.map_or(NOWHERE, |number| counted.place(first + number as u32)),
+        );
     });
     pick(values, &places)
 }

@@ -4,6 +4,7 @@
 //! leave its rows hashed in a way that saves an exchange later.
 
 mod banded;
+mod contenders;
 mod estimate;
 mod grouping;
 mod index_paths;
@@ -133,7 +134,7 @@ impl<'a> Planner<'a> {
                 candidates
             }
             Plan::Union { inputs, columns } => self.union(inputs, &columns),
-            Plan::Window { input, window } => self.window(*input, window),
+            Plan::Window { input, window } => self.window(*input, window, &[]),
             Plan::Sample { input, sizes, with_replacement, sample_id } => {
                 self.sample(*input, Sample { sizes, with_replacement, sample_id })
             }
@@ -153,7 +154,10 @@ impl<'a> Planner<'a> {
         // What HAVING keeps can only be guessed. Between nodes it is far dearer to plan for too many groups, and
         // so send a whole table to meet them, than for too few.
         let power = if self.network.is_spread() && matches!(input, Plan::Aggregate { .. }) { 2 } else { 1 };
-        let candidates = self.candidates(input)?;
+        let candidates = match input {
+            Plan::Window { input, window } => self.window(*input, window, &conditions)?,
+            input => self.candidates(input)?,
+        };
         let kept = if is_listed {
             self.estimator.filter_scan(&conditions)?
         } else {

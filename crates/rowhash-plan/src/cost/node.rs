@@ -13,7 +13,7 @@ use crate::Listing;
 use crate::logical::LimitSize;
 use crate::steps::{Aggregation, Numbering, Phase, Placement, Sample, Split, TableAccess, Top};
 use crate::walk::{ColumnSet, same_value};
-use crate::window::Window;
+use crate::window::{Contenders, Window};
 
 /// What starting any step costs, whatever its size.
 pub const STEP_COST: f64 = 20_000.0;
@@ -54,6 +54,7 @@ pub enum Work {
     /// The inputs all have the same columns.
     Union(Vec<Rc<Node>>),
     Window(Rc<Node>, Window),
+    Contenders(Rc<Node>, Contenders),
     Number(Rc<Node>, Numbering, Vec<ColumnId>),
     Sample(Rc<Node>, Sample),
     /// The seed, the step and the last round all have `columns`.
@@ -273,6 +274,11 @@ impl Node {
         Rc::new(Self { width: input.width + width, ..node })
     }
 
+    /// It leaves the estimate of rows alone, since the condition above the window will cut that.
+    pub(super) fn contenders(input: &Rc<Self>, contenders: Contenders) -> Rc<Self> {
+        Rc::new(input.then(Work::Contenders(input.clone(), contenders), 2.0))
+    }
+
     pub fn number(input: &Rc<Self>, numbering: Numbering, columns: Vec<ColumnId>) -> Rc<Self> {
         let width = input.width + 1.5 * columns.len() as f64;
         // Each node must know where its numbers start, so the rows are counted first.
@@ -471,6 +477,7 @@ impl Node {
             | Work::Rename(input, _)
             | Work::Aggregate(input, _)
             | Work::Window(input, _)
+            | Work::Contenders(input, _)
             | Work::Number(input, ..)
             | Work::Sample(input, _) => input.streams_from_table(),
             _ => false,

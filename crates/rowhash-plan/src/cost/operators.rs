@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use rowhash_core::{Code, ColumnId, DataType, Error, Result};
+use rowhash_expr::Expr;
 
 use super::Planner;
 use super::node::{Candidates, Node};
@@ -53,7 +54,8 @@ impl Planner<'_> {
         Ok(self.candidates(input)?.map(|input| self.renamed(input, columns.clone())))
     }
 
-    pub(super) fn window(&mut self, input: Plan, window: Window) -> Result<Candidates> {
+    /// `conditions` will be tried on its result.
+    pub(super) fn window(&mut self, input: Plan, window: Window, conditions: &[Expr]) -> Result<Candidates> {
         self.needed.extend(window.used());
         let optimizes = !self.settings.unoptimized;
         if window.only_numbers() && optimizes {
@@ -75,7 +77,14 @@ impl Planner<'_> {
 
         let (width, mut candidates) = (self.width(window.made()), Candidates::default());
         for input in inputs.iter() {
-            let placed = if optimizes && input.spread.keeps_together(|id| determined.contains(id)) {
+            let is_together = optimizes && input.spread.keeps_together(|id| determined.contains(id));
+            let contenders = self.contenders(&window, conditions, input.rows, is_together);
+            let filtered = |input: &Rc<Node>, is_together: bool| match &contenders {
+                Some(it) if it.is_together == is_together => Node::contenders(input, it.clone()),
+                _ => input.clone(),
+            };
+            let input = &filtered(input, false);
+            let placed = if is_together {
                 input.clone()
             } else {
                 let spreads_well = optimizes
@@ -83,7 +92,7 @@ impl Planner<'_> {
                     && self.estimator.groups(&common, input.rows) >= KEY_VALUES_MIN;
                 Node::redistribute(input, if spreads_well { &common } else { &partition }.clone(), false)
             };
-            candidates.add(Node::window(&placed, window.clone(), width));
+            candidates.add(Node::window(&filtered(&placed, true), window.clone(), width));
         }
         Ok(candidates)
     }
