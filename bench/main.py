@@ -12,6 +12,7 @@ before and after 1,000 transactions. Both always load afresh, and ignore --engin
 `design` times secondary indexes, partitions, skewed joins and a join index, each against doing without.
 `files` times loads of CSV on rowhash and DuckDB, FastLoad and BTEQ, and starting up.
 `advise` times advice on lineitem against DuckDB's count of each column's distinct values.
+`redesign` follows the advisor from poor primary indexes, on TPC-H or with FOLDER on TPC-DS.
 
 Data, databases and DuckDB's answers are kept under target/bench.
 """
@@ -29,6 +30,7 @@ import collisions
 import design
 import dml
 import files
+import redesign
 import refresh
 import scaling
 import soak
@@ -43,10 +45,8 @@ from weblog import Weblog
 from workload import Tpch, Workload, build
 
 SUITES = ["tpch", "tpcds", "dml", "refresh", "collisions", "wire", "soak", "cluster", "design", "files"]
-SUITES += ["weblog", "wide", "scaling"]
-ITEMS = {"design": [*design.ITEMS], "files": [*files.ITEMS], "wide": [*wide.ITEMS]}
-SUITES += ["advise"]
-ITEMS["advise"] = advise.ITEMS
+SUITES += ["weblog", "wide", "scaling", "advise", "redesign"]
+ITEMS = {"design": [*design.ITEMS], "files": [*files.ITEMS], "wide": [*wide.ITEMS], "advise": advise.ITEMS}
 NAMES = [Rowhash.name, DuckDB.name, Hyper.name]
 
 
@@ -81,8 +81,8 @@ def options() -> argparse.Namespace:
     chosen = parser.parse_args()
     if chosen.runs < 1 or chosen.scale <= 0 or chosen.seed < 0:
         parser.error("--runs and --scale must be above 0, and --seed at least 0")
-    if (chosen.suite == "tpcds") != (chosen.folder is not None):
-        parser.error("tpcds, and only tpcds, takes the folder of its queries")
+    if chosen.suite != "redesign" and (chosen.suite == "tpcds") != (chosen.folder is not None):
+        parser.error("tpcds needs the folder of its queries, which only redesign also takes")
     known = ITEMS.get(chosen.suite, [])
     if not set(chosen.items or []) <= set(known):
         parser.error(f"the items of {chosen.suite} are: {', '.join(known) or 'none'}")
@@ -123,6 +123,8 @@ def main() -> int:
         return wide.main(rowhash, duckdb, chosen.items, chosen.runs, chosen.reuse)
     if chosen.suite == "advise":
         return advise.main(rowhash, duckdb, chosen.items, chosen.runs, chosen.reuse)
+    if chosen.suite == "redesign":
+        return redesign.main(rowhash, duckdb, queries, chosen.runs)
     if chosen.suite == "cluster":
         expected = expected_answers(duckdb, list(queries.values()), tuple(RULES))
         return cluster.main(workload, queries, expected, chosen.amps, chosen.runs)
