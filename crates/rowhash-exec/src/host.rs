@@ -133,10 +133,6 @@ impl<'a> Peak<'a> {
     pub fn working_bytes(&self) -> usize {
         self.charge.working_bytes()
     }
-
-    pub fn spill_file(&self) -> SpillFile {
-        self.charge.spill_file()
-    }
 }
 
 impl Drop for Peak<'_> {

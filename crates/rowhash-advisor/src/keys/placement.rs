@@ -22,7 +22,7 @@ impl Placement {
     }
 
     /// Of some rows of a key.
-    pub(super) fn of(types: &[DataType], key: &[&Vector]) -> Self {
+    pub fn of(types: &[DataType], key: &[&Vector]) -> Self {
         let least = if key.len() == 1 { Self::Exact } else { Self::Unconfirmed };
         types
             .iter()

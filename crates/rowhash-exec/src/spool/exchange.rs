@@ -137,8 +137,7 @@ impl<'a> Exchange<'a> {
         let Context { interrupt, meters, .. } = self.context;
         // A small spool stays in memory, whatever else is there.
         let (memory, bytes) = (&meters.memory, sent.chunk.bytes());
-        let is_answer = matches!(self.step.placement, Placement::Answer { .. });
-        if !memory.fits(bytes) && memory.bytes() + bytes > memory.working_bytes() && !is_answer {
+        if !memory.fits(bytes) && memory.bytes() + bytes > memory.working_bytes() {
             sent.spill(&self.file, interrupt, meters)?;
         }
         memory.add(sent.chunk.bytes() + size_of_val(&sent.hashes[..]))?;

@@ -234,14 +234,6 @@ impl Spool {
         self.parts_on(amp).flat_map(|at| self.part(at).pieces).collect()
     }
 
-    /// As [`Self::pieces`], for an answer's spool, which does not spill.
-    pub fn slices(&self, amp: Option<AmpId>) -> Vec<(&Chunk, Range<u32>)> {
-        let slices = self.parts_on(amp).flat_map(|at| &self.parts[at].slices);
-        slices
-            .map(|(chunk, rows)| (self.chunks[*chunk].as_kept().expect("it is in memory"), rows.clone()))
-            .collect()
-    }
-
     /// Each chunk whole.
     pub fn chunks(&self) -> Vec<Piece<'_>> {
         self.chunks.iter().map(|chunk| chunk.piece(0..chunk.len() as u32, HashRange::ALL)).collect()

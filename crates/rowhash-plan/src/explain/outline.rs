@@ -159,7 +159,11 @@ impl Narrator<'_> {
             Operator::Top(..) => "top",
             Operator::Window(..) | Operator::Number(Numbering::Consecutive, _) => "window",
             Operator::Sample(_) => "sample",
-            Operator::Filter(_) | Operator::Compute(_) | Operator::Rename(_) | Operator::Number(..) => {
+            Operator::Filter(_)
+            | Operator::Contenders(_)
+            | Operator::Compute(_)
+            | Operator::Rename(_)
+            | Operator::Number(..) => {
                 return None;
             }
         };

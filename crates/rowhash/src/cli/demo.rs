@@ -84,7 +84,7 @@ fn show(session: &mut Session, sql: &str) -> Result<f64, Stop> {
     let outcomes = session.execute(sql)?;
     let milliseconds = start.elapsed().as_secs_f64() * 1000.0;
     if let [Outcome::Rows(result)] = &outcomes[..] {
-        print(|out| Format::Table.write(out, result, true))?;
+        print(|out| Format::Table.write(out, result, true, None))?;
     }
     Ok(milliseconds)
 }

@@ -71,7 +71,7 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
             if arguments.exact {
                 session.execute("SET SESSION EXACT ON")?;
             }
-            Shell::new(session, arguments.format, arguments.timer).run(scripts)
+            Shell::new(session, arguments.format, arguments.timer, options.threads).run(scripts)
         }
         Some(Command::Load(load)) => load.run(arguments.server.as_ref(), &options),
         Some(Command::Export(export)) => export.run(arguments.server.as_ref(), &options),

@@ -146,12 +146,13 @@ pub struct Shell {
     session: Box<dyn Requests>,
     format: Format,
     timer: bool,
+    threads: Option<usize>,
     has_printed: bool,
 }
 
 impl Shell {
-    pub fn new(session: Box<dyn Requests>, format: Format, timer: bool) -> Self {
-        Self { session, format, timer, has_printed: false }
+    pub fn new(session: Box<dyn Requests>, format: Format, timer: bool, threads: Option<usize>) -> Self {
+        Self { session, format, timer, threads, has_printed: false }
     }
 
     pub fn run(mut self, sources: Vec<Source>) -> Result<(), Stop> {
@@ -232,7 +233,7 @@ impl Shell {
         match outcome {
             Outcome::Rows(result) => {
                 let follows = std::mem::replace(&mut self.has_printed, true);
-                print(|out| self.format.write(out, result, follows))?;
+                print(|out| self.format.write(out, result, follows, self.threads))?;
             }
             Outcome::Done(activity) => changed(*activity).into_iter().for_each(note),
         }

@@ -28,8 +28,8 @@ pub fn write(out: &mut dyn Write, report: Report, advice: &Advice, shown: &[Rank
     match report {
         Report::Text => text(out, advice, shown, Screen::of(io::stdout())),
         Report::Json => json(out, advice, shown),
-        Report::Csv => Format::Csv.write(out, &ranking(shown, &FIGURES), false),
-        Report::Markdown => Format::Markdown.write(out, &ranking(shown, &FIGURES), false),
+        Report::Csv => Format::Csv.write(out, &ranking(shown, &FIGURES), false, None),
+        Report::Markdown => Format::Markdown.write(out, &ranking(shown, &FIGURES), false, None),
     }
 }
 
@@ -90,7 +90,7 @@ fn ranking(shown: &[Ranked], figures: &[Figure]) -> ResultSet {
 fn text(out: &mut dyn Write, advice: &Advice, shown: &[Ranked], screen: Screen) -> io::Result<()> {
     let (rows, amps) = (counted(advice.rows, "row"), counted(advice.amps as u64, "AMP"));
     writeln!(out, "{}: {rows} on {amps}\n", screen.paint(BOLD, &visible(&advice.table)))?;
-    Format::Table.write(out, &ranking(shown, &FIGURES[..SUMMARY_FIGURES]), false)?;
+    Format::Table.write(out, &ranking(shown, &FIGURES[..SUMMARY_FIGURES]), false, None)?;
     for &ranked in shown.iter().filter(|_| advice.rows > 0) {
         details(out, ranked, advice.rows, screen)?;
     }

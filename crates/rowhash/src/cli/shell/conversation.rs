@@ -109,7 +109,9 @@ impl Conversation<'_> {
     fn report(&self, outcome: &Outcome, time: Option<Duration>) -> Result<(), Stop> {
         let said = match outcome {
             Outcome::Rows(result) => {
-                match print(|out| self.shell.format.write(&mut self.ctrl_c.stopping(out), result, false)) {
+                match print(|out| {
+                    self.shell.format.write(&mut self.ctrl_c.stopping(out), result, false, self.shell.threads)
+                }) {
                     Err(Stop::Failed(_)) if self.ctrl_c.is_pressed() => note(""),
                     other => other?,
                 }
