@@ -50,7 +50,10 @@ async function logOn(page: Page, password = PASSWORD): Promise<Page> {
 }
 
 async function start(page: Page, sql: string) {
-  await editor(page).fill(sql);
+  // Typing over coloured text makes Chromium itself try an inline style, which the policy reports.
+  await editor(page).press("ControlOrMeta+a");
+  await page.keyboard.press("Delete");
+  await page.keyboard.insertText(sql);
   await page.keyboard.press("ControlOrMeta+Enter");
 }
 
@@ -169,7 +172,8 @@ test("markup in a name or a value stays text in every view", async (context) => 
   const page = await logOn(await open(context));
   const staysText = async (within: Locator) => {
     await sees(within, MARKUP);
-    assert.equal(await page.locator("main img").count(), 0);
+    // CodeMirror has an empty image of its own beside an editor's hint.
+    assert.equal(await page.locator("main img:not(.cm-widgetBuffer)").count(), 0);
     assert.equal(await page.title(), "rowhash");
   };
   await run(page, `SELECT * FROM "${MARKUP}" WHERE "${MARKUP}" LIKE '<%'`);

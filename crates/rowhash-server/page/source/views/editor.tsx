@@ -1,5 +1,6 @@
 // The SQL view: the editor, and under it each statement's result and plan.
 
+import { closeCompletion } from "@codemirror/autocomplete";
 import type { EditorView } from "@codemirror/view";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Fault, Result, Session } from "../answers";
@@ -100,7 +101,13 @@ export function Editor({ addition, onSession, onDefine }: Props) {
   };
   const latest = useRef(run);
   latest.current = run;
-  const key = (key: string, explain: boolean) => ({ key, run: () => Boolean(latest.current(explain)) });
+  const key = (key: string, explain: boolean) => ({
+    key,
+    run: (view: EditorView) => {
+      closeCompletion(view);
+      return Boolean(latest.current(explain));
+    },
+  });
 
   useEffect(() => {
     const view = code.current;
