@@ -38,7 +38,7 @@ def csv_file(workload: Workload) -> Path:
     finished = workload.directory / "lineitem.csv"
     if not finished.exists():
         with tempfile.TemporaryDirectory(dir=workload.directory) as folder:
-            generator = [Path(sys.executable).with_name("tpcgen-cli"), "tpch", "csv", "-T", "lineitem"]
+            generator = [str(Path(sys.executable).with_name("tpcgen-cli")), "tpch", "csv", "-T", "lineitem"]
             subprocess.run([*generator, "-s", str(workload.scale), "-o", folder], check=True)
             Path(folder, finished.name).rename(finished)
         os.sync()

@@ -1,8 +1,8 @@
 """Whether `rowhash advise` leads from poor primary indexes to a design as fast as the standard one.
 
-The advisor gets only the loaded tables and the queries. No table has a unique index, or any other, to hint at its
-key. Its primary indexes are timed alone, since secondary and join indexes could hide a wrong one. Each query
-runs on all the designs in turn, and its answers must be DuckDB's.
+The advisor gets only the loaded tables and the queries. No table has a unique index, or any other, to hint at
+its key. Its primary indexes are timed alone, since secondary and join indexes could hide a wrong one. Each
+query runs on all the designs in turn, and its answers must be DuckDB's.
 """
 
 import json
@@ -58,8 +58,8 @@ def poorest_columns(workload: Workload) -> dict[str, str]:
     import duckdb
 
     def poorest(file: str) -> str:
-        counts = duckdb.sql(f"SELECT COUNT(DISTINCT COLUMNS(*)) FROM read_parquet({file})")
-        pairs = zip(counts.fetchall()[0], counts.columns, strict=True)
+        counts = duckdb.execute(f"SELECT COUNT(DISTINCT COLUMNS(*)) FROM read_parquet({file})")
+        pairs = zip(counts.fetchall()[0], (it[0] for it in counts.description or []), strict=True)
         return str(min((count < 2, count, name) for count, name in pairs)[-1])
 
     return {name: poorest(quoted(file)) for name, file in workload.files().items()}
