@@ -11,10 +11,10 @@ select * from hits where status = 500 order by event_time, hit_id limit 10;
 select count(*), sum(price) from (select price from hits order by load_seconds limit {fifth}) as t;
 
 -- rank_all
-select sum(r % 1000) from (select rank() over (order by bytes_sent) as r from hits) as t;
+select sum(mod(r, 1000)) from (select rank() over (order by bytes_sent) as r from hits) as t;
 
 -- rank_text
-select sum(r % 1000) from (select dense_rank() over (order by url) as r from hits) as t;
+select sum(mod(r, 1000)) from (select dense_rank() over (order by url) as r from hits) as t;
 
 -- latest_row
 select count(*), sum(price) from (select price from hits qualify row_number() over (partition by user_id order by event_time desc, hit_id) = 1) as t;

@@ -50,7 +50,7 @@ select max(cast(cast(price as format '9999.99') as varchar(7))) from hits;
 select max(printf('%07.2f', price)) from hits;
 
 -- arithmetic
-select sum(price * (1 + screen_width * 0.001) - coalesce(revenue, 0)), sum(sqrt(bytes_sent) * ln(load_seconds + 1)), sum(bytes_sent % 7) from hits;
+select sum(price * (1 + screen_width * 0.001) - coalesce(revenue, 0)), sum(sqrt(bytes_sent) * ln(load_seconds + 1)), sum(mod(bytes_sent, 7)) from hits;
 
 -- choices
 select case when status >= 500 then 'failed' when referer is null then 'direct' when campaign_id is not null then 'paid' else device end as k,

@@ -133,6 +133,9 @@ impl Cutoff {
                 before.extend(simd::select(&tied, &simd::map(&signs, |sign| sign < i8::from(with_ties))));
                 break;
             }
+            if signs.iter().fold(true, |all_after, &sign| all_after & (sign > 0)) {
+                break;
+            }
             before.extend(simd::select(&tied, &simd::map(&signs, |sign| sign < 0)));
             tied = Rows::List(simd::select(&tied, &simd::map(&signs, |sign| sign == 0)));
             if tied.is_empty() {
@@ -154,6 +157,10 @@ fn signs(key: Key, values: &Vector, last: &Vector, memo: &mut PoolMemo<i8>) -> V
     }
     let mut signs = match (&values.values, &last.values) {
         _ if last.is_null(0) => vec![Ordering::Greater as i8; values.len()],
+        // Most batches have nothing near the cutoff.
+        (Values::Int(all, _), Values::Int(last, _)) if let Some(sign) = common_sign(all, last[0]) => {
+            vec![sign as i8; all.len()]
+        }
         (Values::Int(values, _), Values::Int(last, _)) => of(values, last[0]),
         (Values::Float(values), Values::Float(last)) => of(values, last[0]),
         (Values::Bool(values), Values::Bool(last)) => of(values, last[0]),
@@ -167,6 +174,24 @@ fn signs(key: Key, values: &Vector, last: &Vector, memo: &mut PoolMemo<i8>) -> V
         signs = simd::zip(&signs, nulls, move |sign, null| if null { of_null } else { sign });
     }
     if key.descending { simd::map(&signs, |sign| -sign) } else { signs }
+}
+
+fn common_sign(values: &[i64], last: i64) -> Option<Ordering> {
+    let (less, greater) = simd::dispatch(
+        #[inline(always)]
+        || {
+            let (mut less, mut greater) = (0, 0);
+            for &value in values {
+                (less, greater) = (less + usize::from(value < last), greater + usize::from(value > last));
+            }
+            (less, greater)
+        },
+    );
+    if less == values.len() {
+        Some(Ordering::Less)
+    } else {
+        (greater == values.len()).then_some(Ordering::Greater)
+    }
 }
 
 impl<'a> Stage<'a> for TopRows<'a> {

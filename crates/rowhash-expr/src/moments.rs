@@ -14,7 +14,7 @@ use ethnum::{I256, U256};
 use rowhash_core::{Bounds, DataType, Result, Values, Vector, simd};
 
 use crate::build::{convert, number};
-use crate::kernel::{Operands, by_row, zip};
+use crate::kernel::{Operands, by_row, count, zip};
 use crate::recipe::Recipe;
 use crate::{Expr, Scalar};
 
@@ -138,14 +138,19 @@ pub(crate) fn parts(factors: &[&Expr]) -> Vec<Expr> {
 }
 
 fn float_part(operands: Operands, degree: usize, rest: bool) -> Result<Vector> {
-    let factors: Vec<_> = (0..degree).map(|at| by_row(floats(operands.values(at)))).collect();
-    operands.make_float(|row| {
-        let times = |product: Pair, factor: f64| product.product(Pair(factor, 0.0));
-        let Pair(high, low) =
-            factors[1..].iter().map(|factor| factor(row)).fold(Pair(factors[0](row), 0.0), times);
+    let mut products = simd::map(floats(operands.values(0)), |factor| Pair(factor, 0.0));
+    for at in 1..degree {
+        products =
+            zip(&products, floats(operands.values(at)), |product, factor| product.product(Pair(factor, 0.0)));
+    }
+    let parts = simd::map(&products, move |Pair(high, low)| {
         let first = f64::from_bits(high.to_bits() & u64::MAX << 27);
-        Ok(if rest { high - first + low } else { first })
-    })
+        if rest { high - first + low } else { first }
+    });
+    if count(&simd::map(&parts, f64::is_finite)) < parts.len() {
+        return operands.make_float(|row| Ok(parts[row]));
+    }
+    Ok(operands.finish(Values::Float(parts)))
 }
 
 /// A limb has the product's sign, so a small product has only a first limb.
@@ -250,13 +255,14 @@ impl Wide for I256 {
 struct Pair(f64, f64);
 
 impl Pair {
+    #[inline(always)]
     fn of_sum(a: f64, b: f64) -> Self {
         let sum = a + b;
         let from_b = sum - a;
         Self(sum, (a - (sum - from_b)) + (b - from_b))
     }
 
-    #[inline]
+    #[inline(always)]
     fn product(self, other: Self) -> Self {
         let high = self.0 * other.0;
         Self::of_sum(high, self.0.mul_add(other.0, -high) + (self.0 * other.1 + self.1 * other.0))

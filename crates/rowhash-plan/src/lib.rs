@@ -28,7 +28,3 @@ pub use optimize::optimize;
 pub use profile::{Profile, StepProfile};
 pub use settings::{Geography, JoinMethod, Settings};
 pub use steps::Program;
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |it| it.parse().unwrap())
-} // KNOB

@@ -364,9 +364,7 @@ impl<'a> Lowering<'a> {
         if let Relation::Spool(spool) = first.input().relation {
             // Conditions and other joins' keys may leave far fewer rows than were estimated. But one node's count
             // says little, and another's keys are dear to send.
-            let takes_chances = !nodes[first_side].network.is_spread()
-                && filters.len() < CHANCES_MAX
-                && crate::knob("CHANCE", 1.0) > 0.0;
+            let takes_chances = !nodes[first_side].network.is_spread() && filters.len() < CHANCES_MAX;
             let sent = spec.legal_filters(second_side).filter(|it| takes_chances || it.filters(second_side));
             filters.extend(sent.map(|equality| Descending {
                 columns: equality.sides[second_side].clone(),

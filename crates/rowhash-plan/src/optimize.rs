@@ -13,8 +13,8 @@ use crate::walk::ColumnSet;
 use crate::{Catalog, Settings, join_index};
 
 /// A shared result is tried in its readers' places only if it costs this much for each node of the copies, which
-/// is about ten times what planning them takes.
-const TRIAL_COST_PER_NODE: f64 = 100_000.0;
+/// is more than planning them takes.
+const TRIAL_COST_PER_NODE: f64 = 400_000.0;
 const TRIALS_MAX: usize = 4;
 
 /// A query whose every choice has been made.
@@ -101,19 +101,15 @@ fn share_or_inline(
         let Some((node, _)) = best.shared.get(number).filter(|_| trials < TRIALS_MAX) else { continue };
         let (making, spooling) = (node.total_cost(), node.spooling_cost());
         let is_promising = |it: &Inlining| {
-            making + spooling > it.nodes as f64 * crate::knob("TRIAL", TRIAL_COST_PER_NODE)
-                && (it.narrows_all || spooling > making)
+            making + spooling > it.nodes as f64 * TRIAL_COST_PER_NODE && (it.narrows_all || spooling > making)
         };
-        let inlining = (making + spooling > crate::knob("TRIAL", TRIAL_COST_PER_NODE))
-            .then(|| Inlining::of(number, &plan, &shared, columns));
+        let inlining =
+            (making + spooling > TRIAL_COST_PER_NODE).then(|| Inlining::of(number, &plan, &shared, columns));
         let Some(inlining) = inlining.flatten().filter(is_promising) else { continue };
         let (new_plan, new_shared) = inlining.apply(plan.clone(), shared.clone(), needed, columns);
         let trial = choose(new_plan.clone(), new_shared.clone(), columns)?;
         trials += 1;
-        if crate::knob("SAY", 0.0) > 0.0 {
-            eprintln!("inline {number}: {:.1} -> {:.1}", best.cost() / 1e6, trial.cost() / 1e6);
-        } // KNOB
-        if trial.cost() < best.cost() * crate::knob("INLINE", 1.0) {
+        if trial.cost() < best.cost() {
             (best, plan, shared) = (trial, new_plan, new_shared);
         }
     }

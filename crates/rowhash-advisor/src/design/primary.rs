@@ -216,11 +216,27 @@ impl Search<'_> {
         }
     }
 
+    /// Whether a secondary index on `key`, added to the design `without` it, would serve every statement as well.
+    fn is_needless(&self, key: &Key, without: &Keys, now: &Costs) -> Result<bool> {
+        let (mut design, table) = (self.design(without), &self.scales.tables[&key.table]);
+        let serves = |design: &Design| Ok(self.scales.gainers(&self.scales.costs(design)?, now).is_empty());
+        if serves(&design)? {
+            return Ok(true);
+        }
+        let is_unique =
+            self.measures.get(key).is_some_and(|it| it.is_unique) && !self.scales.is_changed(table.id);
+        let (unique, columns) = (if is_unique { "UNIQUE" } else { "" }, column_list(table, &key.columns));
+        let sql = format!("CREATE {unique} INDEX ({columns}) ON {}", table_name(table));
+        let Ok(indexed) = WhatIf::new(self.scales.stored, &design).altered(&sql) else { return Ok(false) };
+        design.put(indexed);
+        serves(&design)
+    }
+
     /// Drops each change, and each UNIQUE, that no statement would miss.
     fn simplify(&mut self, keys: &mut Keys) -> Result<()> {
         for (table, key) in keys.clone() {
             let (now, without) = (self.costs(keys)?, moved(keys, &[(table, None)].into()));
-            if !self.measures.is_poor(table) && self.scales.gainers(&self.costs(&without)?, &now).is_empty() {
+            if !self.measures.is_poor(table) && self.is_needless(&key, &without, &now)? {
                 *keys = without;
             } else if let Some(lenient) = self.choices.get_mut(&key).and_then(|choice| choice.lenient.take())
             {

@@ -113,7 +113,11 @@ impl Column {
             Encoded::Dictionary(dictionary) => Values::Text(dictionary.read(rows)),
             Encoded::Strings(strings) => Values::Text(strings.read(rows).into()),
         };
-        Vector { values, nulls: self.has_nulls().then(|| self.nulls.map(rows, |bit| bit != 0)) }
+        Vector { values, nulls: self.nulls(rows) }
+    }
+
+    pub fn nulls(&self, rows: &Rows) -> Option<Vec<bool>> {
+        self.has_nulls().then(|| self.nulls.map(rows, |bit| bit != 0))
     }
 
     pub fn select(&self, test: &IntTest, rows: &Rows) -> Vec<u32> {

@@ -30,6 +30,10 @@ impl Source for StoredColumn {
         Ok(self.get()?.read(rows))
     }
 
+    fn nulls(&self, rows: &Rows) -> Result<Option<Vec<bool>>> {
+        Ok(self.get()?.nulls(rows))
+    }
+
     fn select(&self, test: &IntTest, rows: &Rows) -> Result<Vec<u32>> {
         Ok(self.get()?.select(test, rows))
     }

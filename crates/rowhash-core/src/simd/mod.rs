@@ -38,7 +38,7 @@ fn detect() -> Level {
         macro_rules! has {
             ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
         }
-        if has!("avx2", "bmi1", "bmi2", "lzcnt", "popcnt") {
+        if has!("avx2", "bmi1", "bmi2", "fma", "lzcnt", "popcnt") {
             let wide =
                 has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512vbmi", "avx512vbmi2");
             return if wide { Level::Avx512 } else { Level::Avx2 };
@@ -52,12 +52,12 @@ fn detect() -> Level {
 macro_rules! compile_for {
     (Avx2 $($function:item)*) => {$(
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
         $function
     )*};
     (Avx512 $($function:item)*) => {$(
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,fma,lzcnt,popcnt")]
         #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512vbmi,avx512vbmi2")]
         $function
     )*};

@@ -10,45 +10,58 @@ pub fn positions(keep: &[bool]) -> Vec<u32> {
 
 /// The `rows` whose flag is true.
 pub fn select(rows: &Rows, keep: &[bool]) -> Vec<u32> {
-    #[cfg(target_arch = "x86_64")]
-    if level() == Level::Avx512 {
+    assert_eq!(rows.len(), keep.len());
+    match level() {
         // SAFETY: `level` found these instructions on this processor.
-        return unsafe { avx512::select(rows, keep) };
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { avx512::select(rows, keep) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => marked(rows, &unsafe { avx2::flags(keep) }),
+        _ => marked(rows, &marks_where(keep, |keep| keep)),
     }
-    select_where(rows, keep, |keep| keep)
 }
 
 /// The `rows` whose code is from `min` to `max`, where `min <= max`.
 pub fn select_between(rows: &Rows, codes: &[u32], min: u32, max: u32) -> Vec<u32> {
-    #[cfg(target_arch = "x86_64")]
-    if level() == Level::Avx512 {
+    assert_eq!(rows.len(), codes.len());
+    match level() {
         // SAFETY: as above.
-        return unsafe { avx512::select_between(rows, codes, min, max) };
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { avx512::select_between(rows, codes, min, max) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => marked(rows, &unsafe { avx2::between(codes, min, max) }),
+        _ => marked(rows, &marks_where(codes, |code| code.wrapping_sub(min) <= max - min)),
     }
-    select_where(rows, codes, |code| code.wrapping_sub(min) <= max - min)
 }
 
 /// The `rows` for which bit `code + offset` (wrapping) exists in `bits` and is set.
 pub fn select_members(rows: &Rows, codes: &[u32], bits: &[u32], offset: u32) -> Vec<u32> {
-    #[cfg(target_arch = "x86_64")]
-    if level() == Level::Avx512 {
-        // SAFETY: as above.
-        return unsafe { avx512::select_members(rows, codes, bits, offset) };
-    }
-    select_where(rows, codes, |code| {
+    assert_eq!(rows.len(), codes.len());
+    let is_member = |code: u32| {
         let bit = code.wrapping_add(offset);
         bits.get(bit as usize / 32).is_some_and(|word| word >> (bit % 32) & 1 == 1)
-    })
+    };
+    match level() {
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { avx512::select_members(rows, codes, bits, offset) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => marked(rows, &unsafe { avx2::members(codes, bits, offset) }),
+        _ => marked(rows, &marks_where(codes, is_member)),
+    }
 }
 
 /// For each 8-bit mask, the positions of its set bits.
-static SET_BITS: [[u8; 8]; 256] = {
+static SET_BITS: [[u32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut mask = 0;
     while mask < 256 {
         let (mut rest, mut count) = (mask, 0);
         while rest != 0 {
-            table[mask][count] = rest.trailing_zeros() as u8;
+            table[mask][count] = rest.trailing_zeros();
             (rest, count) = (rest & (rest - 1), count + 1);
         }
         mask += 1;
@@ -56,31 +69,120 @@ static SET_BITS: [[u8; 8]; 256] = {
     table
 };
 
-/// Tests 32 values into a mask, then looks up the positions of each 8 of them at once.
+/// A bit for each value, in words of 64.
 #[inline(always)]
-fn select_where<T: Copy>(rows: &Rows, values: &[T], keep: impl Fn(T) -> bool) -> Vec<u32> {
-    assert_eq!(rows.len(), values.len());
-    let mut kept = vec![0; values.len() + 32];
-    let slots = kept.as_mut_slice();
-    let count = super::dispatch(
+fn marks_where<T: Copy>(values: &[T], keep: impl Fn(T) -> bool) -> Vec<u64> {
+    let word =
+        |chunk: &[T]| chunk.iter().enumerate().fold(0, |word, (at, &it)| word | u64::from(keep(it)) << at);
+    values.chunks(64).map(word).collect()
+}
+
+/// The `rows` whose bit is set. Unless they are rare, the positions of each 8 are looked up at once.
+fn marked(rows: &Rows, marks: &[u64]) -> Vec<u32> {
+    let first = if let Rows::Range(range) = rows { range.start } else { 0 };
+    let kept = super::dispatch(
         #[inline(always)]
         move || {
-            let (mut count, mut first) = (0, 0);
-            let (chunks, tail) = values.as_chunks::<32>();
-            let mask_of =
-                |chunk: &[T]| chunk.iter().enumerate().fold(0, |m, (i, &v)| m | u32::from(keep(v)) << i);
-            for mask in chunks.iter().map(|chunk| mask_of(chunk)).chain([mask_of(tail)]) {
-                for byte in mask.to_le_bytes() {
-                    slots[count..count + 8]
-                        .copy_from_slice(&SET_BITS[byte as usize].map(|bit| first + u32::from(bit)));
-                    (count, first) = (count + byte.count_ones() as usize, first + 8);
-                }
+            let mut total = 0;
+            for word in marks {
+                total += word.count_ones() as usize;
             }
-            count
+            let (mut kept, mut count, mut first) = (vec![0; total + 8], 0, first);
+            for &(mut word) in marks {
+                if total < marks.len() {
+                    while word != 0 {
+                        kept[count] = first + word.trailing_zeros();
+                        (count, word) = (count + 1, word & (word - 1));
+                    }
+                } else {
+                    for at in 0..8 {
+                        let (byte, first) = ((word >> (8 * at)) as u8, first.wrapping_add(8 * at));
+                        let bits = SET_BITS[usize::from(byte)];
+                        for (slot, bit) in kept[count..count + 8].iter_mut().zip(bits) {
+                            *slot = first.wrapping_add(bit);
+                        }
+                        count += byte.count_ones() as usize;
+                    }
+                }
+                first = first.wrapping_add(64);
+            }
+            kept.truncate(total);
+            kept
         },
     );
-    kept.truncate(count);
-    rows.pick(&kept)
+    if let Rows::List(list) = rows { super::gather(list, &kept) } else { kept }
+}
+
+/// Each gives a bit for each value, as [`marks_where`] does.
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::{cast, cast_slice};
+
+    crate::compile_for! { Avx2
+        pub fn flags(keep: &[bool]) -> Vec<u64> {
+            words(cast_slice::<_, u8>(keep), |chunk| {
+                let half = |flags| u64::from(_mm256_movemask_epi8(_mm256_slli_epi32::<7>(flags)) as u32);
+                let [low, high]: [__m256i; 2] = cast(*chunk);
+                half(low) | half(high) << 32
+            })
+        }
+
+        pub fn between(codes: &[u32], min: u32, max: u32) -> Vec<u64> {
+            let (span, min) = (_mm256_set1_epi32((max - min) as i32), _mm256_set1_epi32(min as i32));
+            signs(codes, |codes| {
+                let distances = _mm256_sub_epi32(codes, min);
+                _mm256_cmpeq_epi32(_mm256_min_epu32(distances, span), distances)
+            })
+        }
+
+        pub fn members(codes: &[u32], bits: &[u32], offset: u32) -> Vec<u64> {
+            let Some(last) = bits.len().min(1 << 27).checked_sub(1) else { return Vec::new() };
+            let (offset, last) = (_mm256_set1_epi32(offset as i32), _mm256_set1_epi32(last as i32));
+            let first_words = cast(std::array::from_fn::<u32, 8, _>(|at| bits.get(at).copied().unwrap_or(0)));
+            signs(codes, |codes| {
+                let bit = _mm256_add_epi32(codes, offset);
+                let wanted = _mm256_srli_epi32::<5>(bit);
+                let word = _mm256_min_epu32(wanted, last);
+                let words = if bits.len() <= 8 {
+                    _mm256_permutevar8x32_epi32(first_words, word)
+                } else {
+                    // SAFETY: no position is past the last word.
+                    unsafe { _mm256_i32gather_epi32::<4>(bits.as_ptr().cast(), word) }
+                };
+                let at_sign = _mm256_sllv_epi32(words, _mm256_andnot_si256(bit, _mm256_set1_epi32(31)));
+                _mm256_and_si256(at_sign, _mm256_cmpeq_epi32(wanted, word))
+            })
+        }
+
+        /// The sign bit that `test` gives for each code.
+        #[inline]
+        fn signs(codes: &[u32], test: impl Fn(__m256i) -> __m256i) -> Vec<u64> {
+            words(codes, |chunk| {
+                let mut word = 0;
+                for (at, &eight) in chunk.as_chunks::<8>().0.iter().enumerate() {
+                    word |= (_mm256_movemask_ps(cast(test(cast(eight)))) as u64) << (8 * at);
+                }
+                word
+            })
+        }
+
+        #[inline]
+        fn words<T: Copy + Default>(values: &[T], word: impl Fn(&[T; 64]) -> u64) -> Vec<u64> {
+            let (chunks, tail) = values.as_chunks::<64>();
+            let (mut words, mut padded) = (vec![0; values.len().div_ceil(64)], [T::default(); 64]);
+            padded[..tail.len()].copy_from_slice(tail);
+            // One call, so that it is inlined.
+            for (at, slot) in words.iter_mut().enumerate() {
+                *slot = word(chunks.get(at).unwrap_or(&padded));
+            }
+            if let Some(last) = words.get_mut(chunks.len()) {
+                *last &= (1 << tail.len()) - 1;
+            }
+            words
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -190,11 +292,12 @@ mod tests {
                 };
                 let odd = |code| code % 2 == 1;
                 assert_eq!(select(&rows, &crate::simd::map(&codes, odd)), plain(&odd));
-                assert_eq!(select_where(&rows, &codes, odd), plain(&odd));
+                assert_eq!(marked(&rows, &marks_where(&codes, odd)), plain(&odd));
                 assert_eq!(
                     select_between(&rows, &codes, 100, 500),
                     plain(&|code| (100..=500).contains(&code))
                 );
+                assert_eq!(select_between(&rows, &codes, 77, 79), plain(&|code| (77..=79).contains(&code)));
                 let member = |c: u32| {
                     c >= 40 && bits.get((c - 40) as usize / 32).is_some_and(|w| w >> ((c - 40) % 32) & 1 == 1)
                 };

@@ -86,6 +86,15 @@ impl<'a> Batch<'a> {
         Ok(vector)
     }
 
+    /// Which rows of a column are NULL, if any may be. Its values stay unread.
+    pub fn nulls(&mut self, id: ColumnId) -> Result<Option<Vec<bool>>> {
+        match self.slot(id) {
+            Slot::Ready(vector) => Ok(vector.nulls.clone()),
+            Slot::Unread(source, rows) => source.nulls(rows),
+            Slot::Picked(vector, rows) => Source::nulls(&**vector, rows),
+        }
+    }
+
     pub fn columns(&mut self, ids: &[ColumnId]) -> Result<Vec<Rc<Vector>>> {
         ids.iter().map(|&id| self.column(id)).collect()
     }

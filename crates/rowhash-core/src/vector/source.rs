@@ -156,6 +156,11 @@ pub trait Source: Sync {
     /// Decodes the given rows and no others.
     fn read(&self, rows: &Rows) -> Result<Vector>;
 
+    /// Which of `rows` are NULL, if any may be.
+    fn nulls(&self, rows: &Rows) -> Result<Option<Vec<bool>>> {
+        Ok(self.read(rows)?.nulls)
+    }
+
     /// Those of `rows` that pass `test`, in the same order.
     fn select(&self, test: &IntTest, rows: &Rows) -> Result<Vec<u32>> {
         Ok(test.select(&self.read(rows)?, rows))
@@ -183,5 +188,9 @@ pub trait Source: Sync {
 impl Source for Vector {
     fn read(&self, rows: &Rows) -> Result<Vector> {
         Ok(self.take(rows))
+    }
+
+    fn nulls(&self, rows: &Rows) -> Result<Option<Vec<bool>>> {
+        Ok(self.nulls.as_ref().map(|nulls| rows.take(nulls)))
     }
 }

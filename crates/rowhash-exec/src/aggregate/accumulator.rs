@@ -56,6 +56,16 @@ impl Accumulator {
         }
     }
 
+    /// For a COUNT: adds the rows that are not NULL.
+    pub fn count(&mut self, groups: &Groups, nulls: Option<Vec<bool>>) {
+        self.grow(groups.count());
+        let State::Narrow(counts, _) = &mut self.state else { unreachable!("a count is narrow") };
+        match nulls {
+            Some(nulls) => groups.add_narrow(counts, &simd::map(&nulls, |null| i64::from(!null))),
+            None => groups.add_sizes(counts),
+        }
+    }
+
     /// Adds those of `rows` that are not NULL.
     pub fn add_rows(&mut self, groups: &Groups, values: &Vector, rows: Vec<u32>) -> Result<()> {
         let mut rows = Rows::List(rows);
@@ -148,8 +158,14 @@ impl Accumulator {
 
     /// Keeps each value that compares with its group's as `better`.
     fn keep(&mut self, groups: &Groups, values: &Values, better: Ordering) {
-        let exact =
-            |best: &mut i128, value: i128| *best = if value.cmp(best) == better { value } else { *best };
+        // Few values are better than all before them, so a branch beats a store for each.
+        let exact = move |best: &mut i128, value: i128| {
+            if value.cmp(best) == better {
+                std::hint::cold_path();
+                *best = value;
+            }
+        };
+        let collation = self.data_type.collation();
         match (&mut self.state, values) {
             (State::Exact(best), Values::Int(values, _)) if best.len() == 1 && !values.is_empty() => {
                 let Bounds { min, max } = Bounds::of(values);
@@ -166,9 +182,7 @@ impl Accumulator {
             }
             (State::Text(best), Values::Text(texts)) => groups.fold(best, texts.iter(), |best, text| {
                 // Bytes settle ties, so that the spelling shown does not depend on the AMP count.
-                let compare = |best: &Vec<u8>| {
-                    self.data_type.collation().compare(text, best).then_with(|| text.cmp(best))
-                };
+                let compare = |best: &Vec<u8>| collation.compare(text, best).then_with(|| text.cmp(best));
                 if best.as_ref().is_none_or(|best| compare(best) == better) {
                     let best = best.get_or_insert_default();
                     self.text_bytes = self.text_bytes + text.len() - best.len();

@@ -249,6 +249,12 @@ impl<'a> Grouped<'a> {
             groups
         };
         for Total { aggregate, accumulator, distinct } in &mut self.totals {
+            if let (AggregateFunction::Count, Some(id), None) =
+                (aggregate.function, aggregate.argument, &distinct)
+            {
+                accumulator.count(&groups, batch.nulls(id)?);
+                continue;
+            }
             match (distinct, aggregate.argument.map(|id| batch.column(id)).transpose()?) {
                 (Some(distinct), Some(values)) => {
                     distinct.add(&groups, values, accumulator, &self.context)?

@@ -113,6 +113,8 @@ impl Node {
             Op::Column(_) | Op::Parameter(_) => Inputs::Other,
             // One bad entry would make a tentative condition pass every row that uses the dictionary.
             Op::Tentative => Inputs::Other,
+            // This needs no values, which a look-up would read.
+            Op::IsNull if expr.args[0].as_column().is_some() => Inputs::Other,
             _ if expr.op.is_volatile() => Inputs::Other,
             _ => args.iter().fold(Inputs::None, |all, &(_, more)| match (all, more) {
                 (Inputs::None, only) | (only, Inputs::None) => only,
@@ -189,6 +191,9 @@ impl Node {
             }
             Kernel::Scalar(scalar) => {
                 scalar.run(&evaluate_all(args, batch)?, batch.len(), self.data_type).map(Rc::new)
+            }
+            Kernel::Eager(Eager::IsNull) if let Kernel::Column(id) = args[0].kernel => {
+                Ok(Rc::new(Values::Bool(batch.nulls(id)?.unwrap_or_else(|| vec![false])).into()))
             }
             Kernel::Eager(eager) => eager.run(evaluate_all(args, batch)?, &self.arg_types, self.data_type),
         }

@@ -59,9 +59,9 @@ fn anywhere(name: &'static str, args: Args, function: fn(f64) -> f64) -> Result<
 fn within(
     name: &'static str,
     mut args: Args,
-    function: fn(f64) -> f64,
+    function: impl Fn(f64) -> f64 + Send + Sync + 'static,
     code: Code,
-    in_domain: fn(f64) -> bool,
+    in_domain: impl Fn(f64) -> bool + Send + Sync + 'static,
 ) -> Result<Expr> {
     let kernel = move |operands: Operands, _| {
         let argument = operands.floats(0);

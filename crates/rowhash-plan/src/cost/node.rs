@@ -341,7 +341,17 @@ impl Node {
             _ => (input.spread.clone(), 0.0),
         };
         let per_row = probe_cost(held) * (1.0 + 0.3 * aggregation.aggregates.len() as f64);
-        let node = input.then(Work::Aggregate(input.clone(), aggregation), per_row);
+        let equated = Vec::from_iter(
+            aggregation
+                .keys
+                .iter()
+                .copied()
+                .filter(|key| !input.is_driven_by(key) && input.equals_driver(key)),
+        );
+        let mut node = input.then(Work::Aggregate(input.clone(), aggregation), per_row);
+        if !equated.is_empty() {
+            node.cost.driver_columns = node.cost.driver_columns.iter().copied().chain(equated).collect();
+        }
         Rc::new(Self { rows: groups, spread, width, ..node })
     }
 
@@ -487,6 +497,21 @@ impl Node {
     /// Whether a key filter on `column` would reach the driver.
     pub fn is_driven_by(&self, column: &ColumnId) -> bool {
         self.cost.driver_columns.contains(column)
+    }
+
+    /// Whether an inner join equates `column` with one of the driver's, and so passes its key filters on.
+    fn equals_driver(&self, column: &ColumnId) -> bool {
+        match &self.work {
+            Work::Spool(input, _) | Work::Filter(input, _) | Work::Compute(input, _) => {
+                input.equals_driver(column)
+            }
+            Work::Join(JoinChoice { spec, left, .. }) => {
+                let mut equalities = spec.legal_filters(0).filter(|it| it.sides[1].contains(column));
+                equalities.any(|it| it.sides[0].iter().any(|id| left.is_driven_by(id)))
+                    || left.equals_driver(column)
+            }
+            _ => false,
+        }
     }
 }
 

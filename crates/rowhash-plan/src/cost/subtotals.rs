@@ -99,16 +99,7 @@ impl Planner<'_> {
         self.estimator = untouched;
         let (input, aggregates) = self.apply(block, cut);
         let early = self.aggregate(input, keys, aggregates)?;
-        let pays = early.cheapest().cost.total()
-            < written.cheapest().cost.total() + uncounted + crate::knob("BONUS", 0.0);
-        if crate::knob("SAY", 0.0) > 0.0 {
-            eprintln!(
-                "subtotals rows {rows:.0}: {:.1} + {:.1} -> {:.1}",
-                written.cheapest().cost.total() / 1e6,
-                uncounted / 1e6,
-                early.cheapest().cost.total() / 1e6
-            );
-        } // KNOB
+        let pays = early.cheapest().cost.total() < written.cheapest().cost.total() + uncounted;
         Ok(if pays { early } else { written })
     }
 
@@ -129,7 +120,7 @@ impl Planner<'_> {
 
     /// The cut that saves most on so many joined `rows`, and the part of its saving that a node's cost leaves out.
     fn best_cut(&self, block: &Block, look_ups: &[LookUp], rows: f64) -> Result<Option<(Cut, f64)>> {
-        if rows < crate::knob("ROWS", ROWS_MIN) {
+        if rows < ROWS_MIN {
             return Ok(None);
         }
         let estimator = &self.estimator;
@@ -141,7 +132,7 @@ impl Planner<'_> {
         let sizes = look_ups.iter().map(rows_of).collect::<Result<Vec<f64>>>()?;
         let grouping_cost = |groups| probe_cost(groups) * (1.0 + 0.3 * block.aggregates.len() as f64);
         let as_written = grouping_cost(estimator.groups(&block.keys, rows));
-        let (mut best, mut most) = (None, crate::knob("MOST", 3.0 * STEP_COST));
+        let (mut best, mut most) = (None, 3.0 * STEP_COST);
         for chosen in 1..1 << look_ups.len() {
             let late = members(chosen).fold(0, |late, at| late | 1 << look_ups[at].table);
             let Some(cut) = block.cut(late, self) else { continue };

@@ -131,6 +131,6 @@ async fn converse(
 ) -> io::Result<()> {
     let service = TowerToHyperService::new(routes.layer(Extension(peer)));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(HEADER_BYTES_MAX);
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(HEADER_BYTES_MAX);
     builder.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }

@@ -1,15 +1,13 @@
-//! Decompresses many rows in one loop, noting where each code's text starts so as to find their ends.
+//! Decompresses many rows at once. One pass finds where each code's text goes, and so where the rows end. Another
+//! copies the symbols, and never has to wait for a length.
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 
-use std::mem::MaybeUninit;
-
 use ::fsst::ESCAPE_CODE;
 use rowhash_core::simd::{self, Level};
 
-/// Rows decoded at once: few enough that their codes' positions stay in the nearest cache.
-const GROUP_ROWS: usize = 64;
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 /// Invariant: no length is above 8, and that of the escape code is 0.
 pub struct Decoder {
@@ -18,6 +16,21 @@ pub struct Decoder {
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the wide kernel reads it"))]
     planes: [[u8; 256]; 8],
     lengths: [u8; 256],
+}
+
+/// Where the text of eight codes goes.
+#[derive(Clone, Copy)]
+struct Eight {
+    start: usize,
+    /// A byte for each code, with its distance from the start.
+    places: u64,
+}
+
+impl Eight {
+    #[inline(always)]
+    fn place(self, at: usize) -> usize {
+        self.start + usize::from((self.places >> (8 * at)) as u8)
+    }
 }
 
 impl Decoder {
@@ -42,56 +55,58 @@ impl Decoder {
             // SAFETY: the level was checked above.
             return unsafe { avx512::decode(self, codes, offsets) };
         }
-        let mut text = Vec::with_capacity(4 * codes.len());
-        let (mut positions, mut start) = (Vec::new(), 0);
-        for ends in offsets[1..].chunks_mut(GROUP_ROWS) {
-            let group = &codes[start..ends[ends.len() - 1]];
-            self.decode_group(group, &mut text, &mut positions);
-            ends.iter_mut().for_each(|end| *end = positions[*end - start]);
-            start += group.len();
-        }
+        // The padding has no text, and gives the end of the last row a place.
+        let ((whole, tail), mut padded) = (codes.as_chunks::<8>(), [ESCAPE_CODE; 8]);
+        padded[..tail.len()].copy_from_slice(tail);
+        let (eights, literals) = self.places(whole, tail);
+        let place = |code: usize| eights[code / 8].place(code % 8);
+        let len = place(codes.len());
+        let mut text = Vec::<u8>::with_capacity(len + 8);
+        let out = text.as_mut_ptr();
+        let copy = |codes: &[u8; 8], eight: Eight| {
+            for (at, &code) in codes.iter().enumerate() {
+                // SAFETY: places ascend up to `len`, and there is room for 8 bytes more.
+                unsafe { out.add(eight.place(at)).cast::<[u8; 8]>().write(self.bytes[usize::from(code)]) };
+            }
+        };
+        whole.iter().zip(&eights).for_each(|(codes, &eight)| copy(codes, eight));
+        copy(&padded, eights[whole.len()]);
+        // SAFETY: no code has more text than the 8 bytes that were written for it.
+        unsafe { text.set_len(len) };
+        literals.into_iter().for_each(|code| text[place(code)] = codes[code]);
+        offsets.iter_mut().for_each(|offset| *offset = place(*offset));
         text
     }
 
-    /// Appends to `text`, and sets `positions[n]` to its length after the first `n` of `codes`.
-    fn decode_group(&self, codes: &[u8], text: &mut Vec<u8>, positions: &mut Vec<usize>) {
-        text.reserve(8 * codes.len());
-        positions.clear();
-        positions.reserve(codes.len() + 1);
-        let (out, mut end) = (text.as_mut_ptr(), text.len());
-        let slots = &mut positions.spare_capacity_mut()[..=codes.len()];
-        let mut emit = |slot: &mut MaybeUninit<usize>, bytes: [u8; 8], len: u8| {
-            slot.write(end);
-            // SAFETY: this runs once for each code and advances by at most the 8 reserved for it.
-            unsafe { out.add(end).cast::<[u8; 8]>().write(bytes) };
-            end += usize::from(len);
+    /// One for each of `whole` and one for the `tail`, and the positions of the codes that stand for themselves.
+    fn places(&self, whole: &[[u8; 8]], tail: &[u8]) -> (Vec<Eight>, Vec<usize>) {
+        let (mut eights, mut literals) = (Vec::with_capacity(whole.len() + 1), Vec::new());
+        let (mut start, mut is_literal) = (0, false);
+        let mut lengths_in_turn = |codes: &[u8], first: usize, is_literal: &mut bool| {
+            let mut lengths = 0;
+            for (at, &code) in codes.iter().enumerate() {
+                literals.extend(is_literal.then_some(first + at));
+                lengths |=
+                    u64::from(if *is_literal { 1 } else { self.lengths[usize::from(code)] }) << (8 * at);
+                *is_literal = !*is_literal && code == ESCAPE_CODE;
+            }
+            lengths
         };
-        let mut at = 0;
-        while at < codes.len() {
-            while let Some(eight) = codes[at..].first_chunk::<8>().filter(|eight| !has_escape(**eight)) {
-                for (slot, &code) in slots[at..at + 8].iter_mut().zip(eight) {
-                    emit(slot, self.bytes[usize::from(code)], self.lengths[usize::from(code)]);
-                }
-                at += 8;
-            }
-            // One code at a time, until past an escape or at the end.
-            while let Some(&code) = codes.get(at) {
-                if let (ESCAPE_CODE, Some(&literal)) = (code, codes.get(at + 1)) {
-                    emit(&mut slots[at], [0; 8], 0);
-                    emit(&mut slots[at + 1], [literal; 8], 1);
-                    at += 2;
-                    break;
-                }
-                emit(&mut slots[at], self.bytes[usize::from(code)], self.lengths[usize::from(code)]);
-                at += 1;
-            }
-        }
-        slots[codes.len()].write(end);
-        // SAFETY: `emit` wrote the text up to `end` and a position for each code; the last is above.
-        unsafe {
-            text.set_len(end);
-            positions.set_len(codes.len() + 1);
-        }
+        let mut place = |lengths: u64| {
+            let ends = lengths.wrapping_mul(EACH_BYTE);
+            let eight = Eight { start, places: ends << 8 };
+            start += (ends >> 56) as usize;
+            eight
+        };
+        eights.extend(whole.iter().enumerate().map(|(at, &codes)| {
+            place(if is_literal || has_escape(codes) {
+                lengths_in_turn(&codes, 8 * at, &mut is_literal)
+            } else {
+                u64::from_le_bytes(codes.map(|code| self.lengths[usize::from(code)]))
+            })
+        }));
+        eights.push(place(lengths_in_turn(tail, 8 * whole.len(), &mut is_literal)));
+        (eights, literals)
     }
 }
 
@@ -99,7 +114,7 @@ impl Decoder {
 #[inline(always)]
 fn has_escape(codes: [u8; 8]) -> bool {
     let codes = u64::from_le_bytes(codes);
-    (!codes).wrapping_sub(0x0101_0101_0101_0101) & codes & 0x8080_8080_8080_8080 != 0
+    (!codes).wrapping_sub(EACH_BYTE) & codes & 0x8080_8080_8080_8080 != 0
 }
 
 #[cfg(test)]

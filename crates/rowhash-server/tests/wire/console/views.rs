@@ -26,8 +26,8 @@ fn tables_show_their_skew_as_far_as_rights_allow() {
     assert_eq!(ada.call("table", name("sales")).json()["rows_per_amp"], Value::Null);
     ada.call("table", name("pairs")).assert_refused(400, "does not exist");
     ada.call("key", json!({ "of": name("pairs"), "fields": [] })).assert_refused(400, "does not exist");
-    ada.call("advice/keys", name("sales")).assert_refused(403, "SELECT");
     assert_eq!(ada.call("log", json!({ "order": "slowest" })).json(), json!([]));
+    ada.call("advice/keys", name("sales")).assert_refused(403, "SELECT");
     let nodes = ada.call("nodes", json!({})).json();
     assert_eq!((each(&nodes["nodes"], "State"), &nodes["memory"]), (json!(["UP"]), &Value::Null));
 }
