@@ -185,9 +185,20 @@ impl DiskFile for OsFile {
     }
 }
 
+/// So much of a temporary file may well be gone before it is ever written out.
+#[cfg(target_os = "linux")]
+const LAZY_BYTES_MAX: u64 = 512 << 20;
+
 impl UnnamedFile for File {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
+        self.write_all_at(bytes, offset)?;
+        // The kernel would write a large file out in one burst, and every sync would wait for that. This advice
+        // starts the writing now, and keeps what is not yet written in the cache.
+        #[cfg(target_os = "linux")]
+        if let Some(len) = std::num::NonZero::new(bytes.len() as u64).filter(|_| offset > LAZY_BYTES_MAX) {
+            _ = rustix::fs::fadvise(self, offset, Some(len), rustix::fs::Advice::DontNeed);
+        }
+        Ok(())
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {

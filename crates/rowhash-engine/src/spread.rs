@@ -72,8 +72,14 @@ pub trait Legs: Send + Sync {
     /// Counts a packet that has come in as the program's memory, until it is dropped. It never waits.
     fn keep(&self, packet: Bytes) -> Result<Bytes>;
 
-    /// Runs a leg, given all that the others sent here in the one before, and says whether it has ended. Only the
-    /// last does not end at once: it sends a wave, and is run again [when wanted](Self::when_wanted).
+    /// How many bytes of packets may wait for their leg.
+    fn waiting_bytes_max(&self) -> usize;
+
+    /// Takes packets ahead of their leg, even while an earlier one runs, so that their rows can spill.
+    fn take_early(&self, packets: Vec<Bytes>) -> Result<()>;
+
+    /// Runs a leg, given the rest of what the others sent here in the one before, and says whether it has ended. Only
+    /// the last does not end at once: it sends a wave, and is run again [when wanted](Self::when_wanted).
     fn run(&self, leg: usize, packets: Vec<Bytes>, send: &Sender) -> Result<bool>;
 
     /// Calls `wake` once the coordinator has room for another wave.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rowhash_core::hash::RowHasher;
+use rowhash_core::simd::{self, Level};
 use rowhash_core::vector::{BATCH_ROWS, IntSet, IntTest, Pool, Texts};
 use rowhash_core::{
     Batch, Bounds, ColumnId, Layout, Result, Rows, Source, Value, Values, Vector, VectorBuilder,
@@ -20,10 +21,13 @@ use rowhash_plan::steps::Input;
 use crate::key_filter::{KeySet, exact_set};
 use crate::morsel::{Morsel, Piece, Store, batches};
 use crate::run::Context;
+use crate::sort::chunks::parts;
 use crate::spool;
 use crate::stage::{Next, all_of};
 
 const REORDER_EVERY_CHUNKS: usize = 16;
+/// While few rows pass, so many batches are tested at once, which leaves the later tests enough to repay starting.
+const SPARSE_BATCHES: usize = 4;
 /// A key filter is given up once it has let through this share of this many rows.
 const USELESS_PASS: f64 = 0.9;
 const TRIAL_ROWS: f64 = 30_000.0;
@@ -33,6 +37,7 @@ pub struct Scan {
     tests: Vec<Test>,
     residual: Option<Evaluator>,
     chunks: usize,
+    is_sparse: bool,
 }
 
 struct Test {
@@ -86,7 +91,7 @@ impl Scan {
             let cost = keys.cost();
             add(filter.column, TestKind::Keys(keys, hasher), cost);
         }
-        Self { tests, residual: all_of(residual), chunks: 0 }
+        Self { tests, residual: all_of(residual), chunks: 0, is_sparse: false }
     }
 
     /// Pushes the morsel's rows that pass, and returns how many it looked at.
@@ -108,26 +113,46 @@ impl Scan {
             let skipped = range.len() - ranges.iter().map(Range::len).sum::<usize>();
             context.meters.skippable.fetch_add(skipped as u64, Relaxed);
             let mut gathered: Vec<u32> = Vec::new();
-            for chunk in ranges.into_iter().flat_map(batches) {
-                next.interrupt.check()?;
-                if next.is_satisfied() {
-                    return Ok(read);
-                }
-                read += chunk.len() as u64;
-                let rows = self.test(piece.store, chunk)?;
-                if gathered.len() + rows.len() > BATCH_ROWS {
-                    self.emit(piece.store, Rows::List(std::mem::take(&mut gathered)), next)?;
-                }
-                match rows {
-                    Rows::List(rows) if gathered.is_empty() => gathered = rows,
-                    Rows::List(rows) => gathered.extend(rows),
-                    Rows::Range(rows) if !gathered.is_empty() => gathered.extend(rows),
-                    whole => self.emit(piece.store, whole, next)?,
+            for mut range in ranges {
+                while !range.is_empty() {
+                    next.interrupt.check()?;
+                    if next.is_satisfied() {
+                        return Ok(read);
+                    }
+                    let len = range.len().min(if self.is_sparse { SPARSE_BATCHES } else { 1 } * BATCH_ROWS);
+                    let chunk = Rows::Range(range.start..range.start + len as u32);
+                    (range.start, read) = (range.start + len as u32, read + len as u64);
+                    let rows = self.test(piece.store, chunk)?;
+                    self.is_sparse = 2 * SPARSE_BATCHES * rows.len() < len;
+                    self.gather(piece.store, rows, &mut gathered, next)?;
                 }
             }
             self.emit(piece.store, Rows::List(gathered), next)?;
         }
         Ok(read)
+    }
+
+    /// Adds `rows` to those `gathered`, and passes on each batch that is full.
+    fn gather<'a>(
+        &mut self,
+        store: Store<'a>,
+        rows: Rows,
+        gathered: &mut Vec<u32>,
+        next: &mut Next<'_, 'a>,
+    ) -> Result<()> {
+        if gathered.len() + rows.len() > BATCH_ROWS {
+            self.emit(store, Rows::List(std::mem::take(gathered)), next)?;
+        }
+        match rows {
+            _ if rows.len() > BATCH_ROWS => {
+                parts(&rows, BATCH_ROWS).try_for_each(|rows| self.emit(store, rows, next))?
+            }
+            Rows::List(rows) if gathered.is_empty() => *gathered = rows,
+            Rows::List(rows) => gathered.extend(rows),
+            Rows::Range(rows) if !gathered.is_empty() => gathered.extend(rows),
+            whole => self.emit(store, whole, next)?,
+        }
+        Ok(())
     }
 
     /// Its batches own their columns, since the rows are in memory only for a while.
@@ -164,6 +189,14 @@ impl Scan {
         if self.chunks.is_multiple_of(REORDER_EVERY_CHUNKS) || self.chunks < 4 {
             self.tests.retain(|test| !test.is_useless());
             self.tests.sort_by(|a, b| a.cost_of_dropping().total_cmp(&b.cost_of_dropping()));
+            let first = self
+                .tests
+                .iter()
+                .enumerate()
+                .min_by(|a, b| a.1.cost_as_first().total_cmp(&b.1.cost_as_first()));
+            if let Some((at, _)) = first {
+                self.tests[..=at].rotate_right(1);
+            }
         }
         for test in &mut self.tests {
             if rows.is_empty() {
@@ -200,6 +233,13 @@ impl Scan {
 impl Test {
     fn cost_of_dropping(&self) -> f64 {
         self.cost / (1.001 - self.passed / self.seen)
+    }
+
+    /// The first test reads rows that lie together. The next must pick out those that pass, which only the widest
+    /// instructions do cheaply.
+    fn cost_as_first(&self) -> f64 {
+        let picking = if simd::level() == Level::Avx512 { 0.0 } else { 1.2 };
+        self.cost_of_dropping() + picking * self.passed / self.seen
     }
 
     fn is_useless(&self) -> bool {

@@ -19,6 +19,8 @@ use crate::walk::{ColumnSet, rename, same_value};
 
 /// With this many key filters on their way down, no more are sent on the mere chance that their keys are few.
 const CHANCES_MAX: usize = 12;
+/// A scan with so many rows for each key hardly notices a filter being made in vain.
+const CHANCE_ROWS_PER_KEY: f64 = 64.0;
 
 pub struct Lowering<'a> {
     steps: Vec<Step>,
@@ -365,15 +367,19 @@ impl<'a> Lowering<'a> {
             // Conditions and other joins' keys may leave far fewer rows than were estimated. But one node's count
             // says little, and another's keys are dear to send.
             let takes_chances = !nodes[first_side].network.is_spread() && filters.len() < CHANCES_MAX;
+            let scanned = nodes[second_side].driver_rows();
             let sent = spec.legal_filters(second_side).filter(|it| takes_chances || it.filters(second_side));
-            filters.extend(sent.map(|equality| Descending {
-                columns: equality.sides[second_side].clone(),
-                spool,
-                key: operands(equality)[first_side],
-                repeats: nodes[first_side].repeats,
-                pass: equality.pass[second_side],
-                needs_all_keys: false,
-                rows_max: (!equality.filters(second_side)).then_some((equality.domain / 2.0) as usize),
+            filters.extend(sent.map(|equality| {
+                Descending {
+                    columns: equality.sides[second_side].clone(),
+                    spool,
+                    key: operands(equality)[first_side],
+                    repeats: nodes[first_side].repeats,
+                    pass: equality.pass[second_side],
+                    needs_all_keys: false,
+                    rows_max: (!equality.filters(second_side))
+                        .then_some((equality.domain / 2.0).max(scanned / CHANCE_ROWS_PER_KEY) as usize),
+                }
             }));
         }
         let second = self.stream(nodes[second_side], &needed, &filters);

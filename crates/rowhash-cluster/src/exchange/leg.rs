@@ -100,7 +100,7 @@ impl Task {
         }
         let legs = self.post.legs().await?;
         let mut packets = match input {
-            Some(input) => self.receive(input, &*legs).await?,
+            Some(input) => self.receive(input, &legs).await?,
             None => Vec::new(),
         };
         loop {
@@ -120,19 +120,32 @@ impl Task {
     }
 
     /// This node is among the senders, so its own previous leg has ended too when this returns.
-    async fn receive(&self, mut input: SendableRecordBatchStream, legs: &dyn Legs) -> Result<Vec<Bytes>> {
+    async fn receive(
+        &self,
+        mut input: SendableRecordBatchStream,
+        legs: &Arc<dyn Legs>,
+    ) -> Result<Vec<Bytes>> {
         let DistributedTaskContext { task_index, task_count } = self.place;
         let (mut receipt, mut packets) = (Receipt::new(Some(task_index), task_count), Vec::new());
+        let mut bytes = 0;
         while let Some(batch) = input.try_next().await.map_err(lost)? {
             receipt.read(&batch, |arrival| {
                 match arrival {
                     // A broadcast comes back to its sender, which has the rows.
-                    Arrival::Packet(from, packet) if from != task_index => packets.push(legs.keep(packet)?),
+                    Arrival::Packet(from, packet) if from != task_index => {
+                        bytes += packet.len();
+                        packets.push(legs.keep(packet)?);
+                    }
                     Arrival::Failed(_, failure) => return Err(failure.error),
                     Arrival::Packet(..) | Arrival::End(..) => {}
                 }
                 Ok(())
             })?;
+            if bytes > legs.waiting_bytes_max() {
+                let (legs, early) = (legs.clone(), std::mem::take(&mut packets));
+                self.post.aside(move || legs.take_early(early)).await?;
+                bytes = 0;
+            }
         }
         receipt.require_complete().map(|()| packets)
     }

@@ -63,6 +63,14 @@ impl Legs for Fake {
         Ok(packet)
     }
 
+    fn waiting_bytes_max(&self) -> usize {
+        usize::MAX
+    }
+
+    fn take_early(&self, _: Vec<Bytes>) -> Result<()> {
+        unreachable!("any number of packets may wait")
+    }
+
     fn run(&self, leg: usize, packets: Vec<Bytes>, sender: &Sender) -> Result<bool> {
         let mut received = Vec::from_iter(packets.iter().map(text));
         received.sort();

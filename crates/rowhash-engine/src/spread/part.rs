@@ -23,6 +23,8 @@ use crate::{Database, lock};
 
 /// Fewer bytes of packets are read before other threads would be of use.
 const PARALLEL_BYTES_MIN: usize = 1 << 20;
+/// Packets wait for their leg in up to one part in so many of the memory budget.
+const WAITING_SHARE: usize = 32;
 
 /// What each node is told, besides the program.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,6 +50,8 @@ pub struct Part {
     attempt: Arc<Attempt>,
     /// Locked while a leg runs, and `None` once the part has ended.
     share: Mutex<Option<Arc<Share>>>,
+    /// The same, for packets that cannot wait for the lock.
+    receiver: Weak<Share>,
     is_complete: AtomicBool,
     is_stopped: AtomicBool,
     /// Of the packets that are counted. `None` once the part has stopped, and has released them all.
@@ -104,6 +108,7 @@ impl Part {
             order,
             attempt,
             share: Some(share.clone()).into(),
+            receiver: Arc::downgrade(&share),
             is_complete: false.into(),
             is_stopped: false.into(),
             kept_bytes: Some(0).into(),
@@ -184,6 +189,18 @@ impl Legs for Part {
         drop(kept_bytes);
         let kept = Kept(packet, self.this.clone());
         held.map(|()| Bytes::from_owner(kept))
+    }
+
+    fn waiting_bytes_max(&self) -> usize {
+        self.attempt.means.database.memory_bytes() / WAITING_SHARE
+    }
+
+    fn take_early(&self, packets: Vec<Bytes>) -> Result<()> {
+        let taken = self.attempt.means.database.plan(|| {
+            let share = self.receiver.upgrade().ok_or_else(gone)?;
+            packets.into_iter().try_for_each(|packet| share.receive(&packet))
+        });
+        taken.map_err(|error| if self.is_stopped.load(SeqCst) { gone() } else { error })
     }
 
     fn run(&self, leg: usize, packets: Vec<Bytes>, send: &Sender) -> Result<bool> {

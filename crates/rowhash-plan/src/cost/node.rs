@@ -464,6 +464,10 @@ impl Node {
         self.cost.total()
     }
 
+    pub fn driver_rows(&self) -> f64 {
+        self.cost.driver_rows
+    }
+
     /// What it would add to keep the rows in a spool.
     pub fn spooling_cost(&self) -> f64 {
         STEP_COST + self.rows * self.width

@@ -128,6 +128,7 @@ compile_for! { Avx2
         convert: impl Fn(u32) -> T + Copy,
     ) -> usize {
         for (slot, &row) in out.iter_mut().zip(rows) {
+            prefetch(view.locate(row).0.wrapping_add(PREFETCH_BYTES));
             // SAFETY: the caller checked the rows.
             slot.write(convert(unsafe { view.get(row) }));
         }
