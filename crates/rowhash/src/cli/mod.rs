@@ -60,6 +60,9 @@ pub fn run() -> ExitCode {
 
 fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
     let options = arguments.database.options();
+    if matches!(arguments.command, Some(Command::Load(_) | Command::Fastload(_))) {
+        keep_freed_memory();
+    }
     match &arguments.command {
         None => {
             // A script that cannot be opened is reported before anything is created or run.
@@ -89,6 +92,14 @@ fn dispatch(arguments: &Arguments) -> Result<(), Stop> {
         Some(Command::Demo { directory, scale }) => demo::run(directory.as_deref(), *scale, &options),
         Some(Command::Completions { shell }) => print(|out| out.write_all(&Arguments::completions(*shell))),
     }
+}
+
+/// A load soon needs again all that it frees, and the kernel would clear each page that it had been given back.
+fn keep_freed_memory() {
+    /// `mi_option_purge_delay`, which the bindings do not name.
+    const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+    // SAFETY: no other thread has started, and -1 means never.
+    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, -1) };
 }
 
 fn open(directory: Option<&Path>, options: &Options) -> rowhash::Result<Database> {

@@ -113,8 +113,9 @@ impl Bteq<'_> {
         loop {
             if self.script.is_interactive() {
                 _ = self.log.write_all(b"bteq> ");
-                self.log.flush();
             }
+            // Whoever writes the script to a pipe may be waiting for the log.
+            self.log.flush();
             let error = match input::next(&mut self.script).map(|item| item.map(|item| self.item(item))) {
                 Ok(None) => break,
                 Ok(Some(Ok(()))) => continue,

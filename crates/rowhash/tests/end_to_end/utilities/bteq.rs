@@ -1,5 +1,7 @@
 //! BTEQ's flow of control, exit statuses and reports.
 
+use std::io::{BufRead, BufReader, Write};
+
 use super::{Both, savings};
 use crate::Sandbox;
 
@@ -236,4 +238,17 @@ fn exported_data_is_a_report_once_record_mode_is_off() {
         .said("DATA in record mode is not supported");
     both.bteq(&format!(".EXPORT DATA FILE = x\n.SET RECORDMODE OFF\n{query}")).exited(0);
     assert_eq!(both.read("x"), "a,b\n");
+}
+
+#[test]
+fn a_program_that_waits_for_each_answer_gets_it() {
+    let sandbox = Sandbox::new();
+    let mut bteq = sandbox.command(&["bteq", "db"]).spawn().unwrap();
+    let (mut input, output) = (bteq.stdin.take().unwrap(), BufReader::new(bteq.stdout.take().unwrap()));
+    let (sender, lines) = std::sync::mpsc::channel();
+    std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
+    input.write_all(b".LOGON local/dbc,dbc\nSELECT 6 * 7;\n").unwrap();
+    while lines.recv_timeout(std::time::Duration::from_secs(60)).unwrap().trim() != "42" {}
+    drop(input);
+    assert!(bteq.wait().unwrap().success());
 }
