@@ -31,6 +31,8 @@ impl Health {
     }
 }
 
+type Sizes = Vec<(AmpId, Option<Size>)>;
+
 impl Database {
     pub fn health(&self) -> Health {
         let topology = self.store().topology();
@@ -48,7 +50,7 @@ impl Database {
 
     /// For each permanent table, its committed size on each AMP of its map. That is `None` where its rows are out
     /// of service.
-    pub fn table_sizes(&self, tables: &[&TableDef]) -> Result<Vec<Vec<(AmpId, Option<Size>)>>> {
+    pub fn table_sizes(&self, tables: &[&TableDef]) -> Result<Vec<Sizes>> {
         let epoch = self.store().epoch();
         let of_table = |(&table, sizes): (&&TableDef, Vec<Size>)| {
             let size = |amp: AmpId| epoch.topology.serving(table, amp).ok().map(|_| sizes[amp.index()]);

@@ -224,7 +224,7 @@ impl Search<'_> {
         let bytes = stored_bytes(&WhatIf::new(stored, &design), &index);
         let price = self.scales.price(filling + rows * entry_cost(index.columns.len()), bytes, &self.now);
         let note = format!(
-            "It would have about {} rows. While it exists, its tables cannot be dropped, renamed or filled by FastLoad.",
+            "Its row count would be about {}. While it exists, its tables cannot be dropped, renamed or filled by FastLoad.",
             crate::keys::thousands(rows as u64)
         );
         Some(Trial {

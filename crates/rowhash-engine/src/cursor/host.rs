@@ -175,7 +175,8 @@ impl Host for Attempt {
         if used > limit {
             let message = format!("no more spool space: the request needs over {} MiB", (limit >> 20).max(1));
             return Err(Error::new(Code::OutOfSpool, message).hint(
-                "Look in EXPLAIN for a product join, select fewer rows or columns, or raise the limit with --memory.",
+                "Look in EXPLAIN for a product join, select fewer rows or columns, or raise the limit with --memory. \
+                 `rowhash export` writes a result of any size.",
             ));
         }
         // One that cannot start again overdraws.

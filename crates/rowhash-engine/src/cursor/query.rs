@@ -38,7 +38,7 @@ pub enum Venue {
 }
 
 enum Source {
-    Answer(Answer),
+    Answer(Box<Answer>),
     Relay(Box<Relay>),
 }
 
@@ -107,11 +107,13 @@ impl Query {
         }
         let Means { database, watch, .. } = &*attempt.means;
         let start = || match venue {
-            Venue::Here => {
-                Answer::start(program.clone(), rows.clone(), attempt.clone(), wave).map(Source::Answer)
-            }
+            Venue::Here => Answer::start(program.clone(), rows.clone(), attempt.clone(), wave)
+                .map(Box::new)
+                .map(Source::Answer),
             Venue::There(view) => Ok(Source::Relay(Relay::start(view, program, attempt, wave)?.into())),
-            Venue::Several(tour) => tour.start(program, rows, attempt, wave).map(Source::Answer),
+            Venue::Several(tour) => {
+                tour.start(program, rows, attempt, wave).map(Box::new).map(Source::Answer)
+            }
         };
         // Small steps run where they are started, which must not be in somebody else's pool.
         *source = Some(match rayon::current_thread_index() {
