@@ -30,6 +30,8 @@ const GAIN_MIN: f64 = 0.25;
 const WHOLE_GAIN_MIN: f64 = 0.01;
 /// Totals with more rows than this share of their largest table would save too little if the estimate is low.
 const TOTALS_SHARE_MAX: f64 = 0.25;
+/// A join index ties its tables down, so a secondary index that saves this share as much comes first.
+const JOIN_INDEX_WORTH: f64 = 0.9;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Idea {
@@ -47,6 +49,12 @@ struct Trial {
     columns: Vec<String>,
     unique: bool,
     notes: Vec<String>,
+}
+
+impl Trial {
+    fn merit(&self, saving: f64) -> f64 {
+        saving * if self.kind == Kind::JoinIndex { JOIN_INDEX_WORTH } else { 1.0 } - self.price
+    }
 }
 
 struct Search<'a> {
@@ -80,7 +88,7 @@ pub fn propose<'a>(
         }
         let Some(trial) = search.trial(&idea).filter(|trial| trial.price < cost) else { continue };
         let saving = cost - scales.cost_of(&trial.design, &users)?;
-        queue.extend((saving > trial.price.max(least)).then_some((saving - trial.price, idea)));
+        queue.extend((saving > trial.price.max(least)).then_some((trial.merit(saving), idea)));
     }
     // A gain seldom grows as other indexes come, so an idea that still beats the others' old gains is the best.
     let mut costed_with = BTreeMap::new();
@@ -93,8 +101,7 @@ pub fn propose<'a>(
         if saving.nanos <= trial.price.max(least).max(GAIN_MIN * saving.of_affected) {
             continue;
         }
-        let (gain, is_fresh) =
-            (saving.nanos - trial.price, costed_with.insert(idea.clone(), proposals.len()));
+        let (gain, is_fresh) = (trial.merit(saving.nanos), costed_with.insert(idea.clone(), proposals.len()));
         if is_fresh != Some(proposals.len()) && queue.last().is_some_and(|(next, _)| *next > gain) {
             queue.push((gain, idea));
             continue;

@@ -148,12 +148,16 @@ fn queries_that_do_not_fit_the_nodes_memory_together_take_turns() {
 #[test]
 fn each_node_spills_what_does_not_fit_its_memory() {
     let cluster = start(&[2, 1], &["--memory", "6M"]);
-    let pairs = "WITH p (x, y) AS (SELECT a.v * 100 + b.k, a.k * 100 + b.k FROM t a, u b WHERE b.k <= 25)";
-    for select in [
-        "SELECT COUNT(DISTINCT x) FROM p",
-        "SELECT COUNT(*) FROM p a JOIN p b ON a.x = b.y WHERE a.y <> b.x + 1",
-    ] {
-        assert_eq!(cluster.sql(0, &format!("{pairs} {select}")), [(25 * ROWS).to_string()]);
+    let join = "SELECT COUNT(*) FROM p a JOIN p b ON a.x = b.y WHERE a.y <> b.x + 1";
+    // What a node broadcasts stays in its memory, packed, so a duplicated spool cannot be as large.
+    for (geography, times, select) in
+        [("AUTO", 25, "SELECT COUNT(DISTINCT x) FROM p"), ("REDISTRIBUTE", 25, join), ("DUPLICATE", 10, join)]
+    {
+        let pairs = "SELECT a.v * 100 + b.k, a.k * 100 + b.k FROM t a, u b";
+        let query = format!("WITH p (x, y) AS ({pairs} WHERE b.k <= {times}) {select}");
+        let mut session = cluster.connect(0);
+        lines(&mut session, &format!("SET SESSION JOIN GEOGRAPHY {geography}")).unwrap();
+        assert_eq!(lines(&mut session, &query).unwrap(), [(times * ROWS).to_string()]);
     }
 }
 
