@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +47,11 @@ def csv_file(workload: Workload) -> Path:
 
 def advise(rowhash: Rowhash, *arguments: str | Path) -> Advice:
     command, start = rowhash.command("advise", *arguments, "--format", "json"), time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process, rowhash.watching(process.pid) as peak:
+        output, _ = process.communicate()
+    if process.returncode != 0:
         raise RuntimeError(f"rowhash failed to advise on {arguments}")
-    return Advice(time.perf_counter() - start, usage.ru_maxrss / 1024, json.loads(output))
+    return Advice(time.perf_counter() - start, peak() / 2**20, json.loads(output))
 
 
 def counting(source: str, expressions: list[str]) -> str:
@@ -95,13 +93,12 @@ def main(rowhash: Rowhash, duckdb: DuckDB, items: list[str], runs: int, reuse: b
             best = min((advise(rowhash, *arguments) for _ in range(runs)), key=lambda it: it.seconds)
             faults.extend(faults_of(best, expected, must_be_exact=workload.scale <= 1 and not rowhash.memory))
             theirs = duckdb_seconds(connection, source, runs, may_split)
-            label = f"{name} (peak {best.peak_mib:.0f} MiB): rowhash, DuckDB, s"
-            comparisons.append(Comparison(label, best.seconds, theirs, least=1))
+            comparisons.append(Comparison(f"{name}: rowhash, DuckDB, s", best.seconds, theirs, least=1))
 
         def bounded() -> None:
-            advice = advise(rowhash, parquet, "--amps", "4096", "--memory", f"{SMALL_MIB}M")
+            advice = advise(replace(rowhash, memory=f"{SMALL_MIB}M"), parquet, "--amps", "4096")
             faults.extend(faults_of(advice, expected, must_be_exact=False))
-            label = "4,096 AMPs: --memory, the peak RSS, MiB"
+            label = "4,096 AMPs: --memory, the peak of anonymous memory, MiB"
             comparisons.append(Comparison(label, SMALL_MIB, advice.peak_mib, most=1.25))
 
         def from_csv() -> None:

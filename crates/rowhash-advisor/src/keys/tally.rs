@@ -128,9 +128,8 @@ impl<'a> Tally<'a> {
                 Values::Float(values) => simd::map(values, |value| (value + 0.0).to_bits()),
                 Values::Bool(values) => simd::map(values, u64::from),
                 Values::Text(texts) => {
-                    let (collation, mut scratch) = (data_type.collation(), Vec::new());
-                    PoolMemo::default()
-                        .map(texts, |text| FixedState::default().hash_one(collation.key(text, &mut scratch)))
+                    let hash = |key: &[u8]| FixedState::default().hash_one(key);
+                    PoolMemo::default().map_all(texts, |texts| data_type.collation().map_keys(texts, hash))
                 }
             };
             let check = |word: u64| mix(word).max(1 << 32);
