@@ -350,5 +350,5 @@ pub fn stored_bytes(catalog: &dyn Catalog, table: &TableDef) -> f64 {
     };
     let indexed = table.indexes.iter().flat_map(|index| index.columns.iter().copied());
     let values: f64 = (0..table.columns.len()).chain(indexed).map(value).sum();
-    stats.rows as f64 * (values + ROW_ID_BYTES * (1 + 2 * table.indexes.len()) as f64)
+    stats.rows as f64 * (values + ROW_ID_BYTES * (1 + table.indexes.len()) as f64)
 }
