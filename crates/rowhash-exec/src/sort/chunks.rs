@@ -1,11 +1,10 @@
-//! Copying and weighing the chunks that a sort holds.
+//! Copying the chunks that a sort holds.
 
 use std::ops::Range;
 
-use rowhash_core::vector::Pool;
 use rowhash_core::{ColumnId, Layout, Rows, Values, Vector, VectorBuilder};
 
-use crate::spool::Chunk;
+use crate::spool::{Chunk, append_rows};
 
 /// Some rows of a chunk, in the given order. Each column is freed as soon as it has been copied.
 pub fn arranged(chunk: Chunk, rows: &Rows, finish: impl Fn(Vector) -> Vector) -> Chunk {
@@ -21,23 +20,9 @@ pub fn compacted(mut vector: Vector) -> Vector {
     if let Values::Text(texts) = &mut vector.values
         && (!texts.pool.is_dictionary() || texts.pool.len() > texts.codes.len())
     {
-        let entry_bytes = texts.pool.bytes().len() / texts.pool.len().max(1);
-        let mut offsets = Vec::with_capacity(texts.codes.len() + 1);
-        offsets.push(0);
-        let mut pool = Pool::from_parts(offsets, Vec::with_capacity((entry_bytes + 2) * texts.codes.len()));
-        texts.iter().for_each(|text| _ = pool.push(text));
-        *texts = pool.into();
+        *texts = texts.compacted();
     }
     vector
-}
-
-/// For a chunk whose dictionaries are its own.
-pub fn held_bytes(chunk: &Chunk) -> usize {
-    let dictionary = |(_, vector): &(ColumnId, Vector)| match &vector.values {
-        Values::Text(texts) if texts.pool.is_dictionary() => 8 * texts.pool.len() + texts.pool.bytes().len(),
-        _ => 0,
-    };
-    chunk.bytes() + chunk.columns.iter().map(dictionary).sum::<usize>()
 }
 
 pub fn layout(vector: &Vector) -> Layout {
@@ -55,10 +40,7 @@ pub fn concat(pieces: &[(&Chunk, Range<usize>)]) -> Chunk {
     let column = |(at, (id, first)): (usize, &(ColumnId, Vector))| {
         let mut builder = VectorBuilder::with_capacity(layout(first), len);
         for (chunk, rows) in pieces {
-            match &chunk.columns[at].1 {
-                whole if rows.len() == chunk.len => builder.append(whole),
-                whole => builder.append(&whole.take(&Rows::Range(rows.start as u32..rows.end as u32))),
-            }
+            append_rows(&mut builder, &chunk.columns[at].1, &(rows.start as u32..rows.end as u32));
         }
         (*id, builder.finish())
     };

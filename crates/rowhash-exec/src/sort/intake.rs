@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rowhash_core::{Interrupt, Result};
 
-use super::chunks::{concat, held_bytes};
+use super::chunks::concat;
 use super::{Run, Slices, Sorter};
 use crate::cores;
 use crate::host::Charge;
@@ -29,13 +29,13 @@ impl<'a> Intake<'a> {
     }
 
     pub fn add(&mut self, chunk: Chunk, interrupt: &Interrupt) -> Result<()> {
-        let Some(row_bytes) = held_bytes(&chunk).checked_div(chunk.len) else { return Ok(()) };
+        let Some(row_bytes) = chunk.held_bytes().checked_div(chunk.len) else { return Ok(()) };
         let size = self.sorter.rows_per_run(row_bytes);
         if chunk.len > 2 * size {
             let part = |start: usize| concat(&[(&chunk, start..chunk.len.min(start + size))]);
             return (0..chunk.len).step_by(size).try_for_each(|start| self.add(part(start), interrupt));
         }
-        self.charge.add(held_bytes(&chunk))?;
+        self.charge.add(chunk.held_bytes())?;
         self.unsorted.push(chunk);
         if self.unsorted.len() >= self.sorter.helpers() { self.sort(interrupt) } else { Ok(()) }
     }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use rowhash_core::vector::BATCH_ROWS;
 use rowhash_core::{ColumnId, Interrupt, Result, Rows};
 
-use super::chunks::{arranged, compacted, concat, held_bytes};
+use super::chunks::{arranged, compacted, concat};
 use super::{Key, Order, SORT_BYTES_PER_ROW, Slice, Slices};
 use crate::cores;
 use crate::host::Charge;
@@ -125,11 +125,11 @@ impl Sorter {
     /// Sorts some rows, of which there must be at least one.
     pub fn run(&self, chunk: Chunk, interrupt: &Interrupt) -> Result<Run> {
         let sorting = self.charge.sibling();
-        sorting.add(held_bytes(&chunk) + SORT_BYTES_PER_ROW * chunk.len)?;
+        sorting.add(chunk.held_bytes() + SORT_BYTES_PER_ROW * chunk.len)?;
         self.rows.fetch_add(chunk.len, Relaxed);
         let rows = Order::new(&chunk, &self.keys).sorted(interrupt)?;
         let chunk = arranged(chunk, &rows, compacted);
-        let bytes = held_bytes(&chunk);
+        let bytes = chunk.held_bytes();
         drop(sorting);
         // A small sort asks for no budget.
         let is_first = self.rows.load(Relaxed) == chunk.len;
@@ -143,7 +143,7 @@ impl Sorter {
     }
 
     fn written(&self, chunk: &Chunk, file: &Arc<SpillFile>) -> Result<Run> {
-        let (bytes, mut blocks) = (held_bytes(chunk), Blocks::default());
+        let (bytes, mut blocks) = (chunk.held_bytes(), Blocks::default());
         let block_bytes = (self.working_bytes() / 256).clamp(BLOCK_BYTES.start, BLOCK_BYTES.end);
         let starts = block_starts(chunk.len, block_bytes / self.row_bytes(bytes / chunk.len));
         for ends in starts.windows(2) {
@@ -172,7 +172,7 @@ impl Sorter {
             Store::Memory(_) => bytes,
             Store::File(.., extents) => size_of_val(&extents[..]),
         };
-        charge.add(stored + held_bytes(&fences) + size_of_val(&starts[..]))?;
+        charge.add(stored + fences.held_bytes() + size_of_val(&starts[..]))?;
         Ok(Run { starts, fences, bytes, row_bytes, store, _charge: charge })
     }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use rowhash_core::{Interrupt, Result, Rows};
 use rowhash_plan::logical::Limit;
 
-use super::chunks::{arranged, compacted, concat, held_bytes};
+use super::chunks::{arranged, compacted, concat};
 use super::runs::{Piece, SLICE_BLOCKS};
 use super::{Key, Order, Run, SORT_BYTES_PER_ROW, Sorter, partition_point, rows_within};
 use crate::host::Charge;
@@ -83,7 +83,7 @@ impl Slices {
     fn cut(&mut self, working_bytes: usize, interrupt: &Interrupt) -> Result<()> {
         let (runs, sorting) = (&self.runs, self.charge.sibling());
         let all = concat(&Vec::from_iter(runs.iter().map(|run| (&run.fences, 0..run.fences.len))));
-        sorting.add(held_bytes(&all) + SORT_BYTES_PER_ROW * all.len)?;
+        sorting.add(all.held_bytes() + SORT_BYTES_PER_ROW * all.len)?;
         let owners =
             Vec::from_iter((0..).zip(runs).flat_map(|(at, run)| std::iter::repeat_n(at, run.fences.len)));
         let rows_min = SLICE_BLOCKS * runs.iter().map(|run| run.len() / run.fences.len).sum::<usize>();
@@ -103,7 +103,7 @@ impl Slices {
             fences_before[at] += 1;
         }
         (self.count, self.fences) = (chosen.len() + 1, Key::of_rows(&self.keys, &all, chosen));
-        self.charge.add(held_bytes(&self.fences) + self.cuts.len() * size_of_val(&fences_before[..]))
+        self.charge.add(self.fences.held_bytes() + self.cuts.len() * size_of_val(&fences_before[..]))
     }
 
     /// Keeps only the first rows.

@@ -137,7 +137,7 @@ impl Chunk {
     }
 }
 
-fn append_rows(builder: &mut VectorBuilder, whole: &Vector, rows: &Range<u32>) {
+pub fn append_rows(builder: &mut VectorBuilder, whole: &Vector, rows: &Range<u32>) {
     if rows.len() == whole.len() {
         builder.append(whole)
     } else {

@@ -22,7 +22,7 @@ use super::sequence::Sequence;
 use super::shape::Shape;
 use crate::cores;
 use crate::host::Charge;
-use crate::sort::chunks::{compacted, concat, held_bytes, part};
+use crate::sort::chunks::{compacted, concat, part};
 use crate::sort::{Slice, Slices};
 use crate::spill::{Blocks, SpillFile};
 use crate::spool::Chunk;
@@ -119,12 +119,12 @@ impl<'a> Pages<'a> {
         let ends = Rows::List(rows.pick(&[0, rows.len() as u32 - 1]));
         let columns = keys.chain(window.reset).map(|id| (id, compacted(chunk.column(id).take(&ends))));
         let ends = Chunk { len: 2, columns: columns.collect(), ..Chunk::default() };
-        self.charge.add(held_bytes(&ends) + pages.len() * SUMMARY_BYTES * (1 + window.calls.len()))?;
+        self.charge.add(ends.held_bytes() + pages.len() * SUMMARY_BYTES * (1 + window.calls.len()))?;
         Ok((pages, ends))
     }
 
     fn store(&self, rows: Chunk, edges: impl Iterator<Item = Vec<bool>>) -> Result<Store> {
-        let bytes = held_bytes(&rows) + rows.len * self.shape.levels.len();
+        let bytes = rows.held_bytes() + rows.len * self.shape.levels.len();
         let columns = rows.columns.into_iter().map(|(_, column)| column);
         let columns = columns.chain(edges.map(|edges| Values::Bool(edges).into()));
         if self.charge.fits(bytes) {
